@@ -1,0 +1,76 @@
+"""The parameters that methods have in common. A method's own config extends one of these."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from trainables.view import View
+
+
+def after_training(default: Any) -> Any:
+    """Declare a parameter that only `Method.decide` reads, so that all its values share one fit."""
+    return field(default=default, metadata={"after_training": True})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(View):
+    """The base of every config, and all that a method without steps needs."""
+
+    def unused(self) -> set[str]:
+        """Parameters that the others switch off. Configs that differ only in these share a fit."""
+        return set()
+
+    def check(self) -> None:
+        """Raise ValueError if a fit cannot start. May be slow: it runs only ahead of real training."""
+
+    def work(self) -> float:
+        """Rough multiply-adds, in billions, to train on one image: orders the fits and weighs the ETA."""
+        return 6 * (self.image_size / 224) ** 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training(Config):
+    """What the loop needs to take steps. A fit ends at `epochs` or at `steps`, whichever comes first."""
+
+    epochs: int | None = 200
+    steps: int | None = None
+    batch_size: int = 8
+    patience: int | None = None
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+
+    optimizer: Literal["adam", "rmsprop", "adagrad"] = "adam"
+    lr: float = 1e-3
+    beta1: float = 0.9
+    weight_decay: float = 0.0
+
+    sampler: Literal["natural", "equal_weight", "fixed_fraction"] = "natural"
+    sampler_fraction: float = 0.3
+
+    flip: bool = False
+    vertical_flip: bool = False
+    rotation: float = 0.0
+    crop: float = 1.0
+    jitter: float = 0.0
+    noise: float = 0.0
+    augment_probability: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("epochs", "steps", "patience"):
+            self.require(name, getattr(self, name) is None or getattr(self, name) >= 1, "at least 1")
+        self.require("epochs", (self.epochs, self.steps) != (None, None), "set when steps is not")
+        self.require("batch_size", self.batch_size >= 2, "at least 2")
+        self.require("lr", self.lr > 0, "above 0")
+        self.require("beta1", 0 <= self.beta1 < 1, "at least 0 and below 1")
+        self.require("sampler_fraction", 0 < self.sampler_fraction < 1, "between 0 and 1")
+        self.require("crop", 0 < self.crop <= 1, "above 0 and at most 1")
+        self.require("augment_probability", 0 <= self.augment_probability <= 1, "between 0 and 1")
+        for name in ("weight_decay", "rotation", "jitter", "noise"):
+            self.require(name, getattr(self, name) >= 0, "at least 0")
+
+    def unused(self) -> set[str]:
+        unused = super().unused()
+        if self.sampler != "fixed_fraction":
+            unused.add("sampler_fraction")
+        if self.optimizer != "adam":
+            unused.add("beta1")
+        return unused

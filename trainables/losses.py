@@ -1,0 +1,38 @@
+"""Losses that several methods share. All take logits and compute in float32."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+
+def class_losses(logits: Tensor, labels: Tensor) -> Tensor:
+    """Cross-entropy of each image; for multi-label targets, the mean binary cross-entropy of its labels."""
+    if labels.ndim == 2:
+        return F.binary_cross_entropy_with_logits(logits.float(), labels, reduction="none").mean(1)
+    return F.cross_entropy(logits.float(), labels, reduction="none")
+
+
+def focal_losses(logits: Tensor, labels: Tensor, gamma: float, alpha: float, positive: int | None) -> Tensor:
+    """−α_t (1 − p)^γ log p of each image's true class.
+
+    α_t is `alpha` on the positive class and 1 − `alpha` on the others; with no positive class it is 1.
+    """
+    entropy = class_losses(logits, labels)
+    # The floor keeps the gradient finite at p = 1 when γ < 1.
+    losses = (-torch.expm1(-entropy)).clamp_min(1e-12) ** gamma * entropy
+    return losses if positive is None else losses * torch.where(labels == positive, alpha, 1 - alpha)
+
+
+def source_loss(logits: Tensor, real: bool) -> Tensor:
+    """Binary cross-entropy of a discriminator's logits against one answer for them all."""
+    return F.softplus(-logits.float() if real else logits.float()).mean()
+
+
+def ssim_loss(first: Tensor, second: Tensor, constant: float = 1e-6) -> Tensor:
+    """(1 − SSIM) / 2 from whole-image moments, averaged over images in [-1, 1] mapped to [0, 1]."""
+    x, y = ((images.float().flatten(1) + 1) / 2 for images in (first, second))
+    mean_x, mean_y = x.mean(1), y.mean(1)
+    x, y = x - mean_x[:, None], y - mean_y[:, None]
+    luminance = (2 * mean_x * mean_y + constant) / (mean_x**2 + mean_y**2 + constant)
+    structure = (2 * (x * y).mean(1) + constant) / ((x * x + y * y).mean(1) + constant)
+    return (1 - (luminance * structure).mean()) / 2

@@ -1,0 +1,1 @@
+"""The networks that the methods are built from. Every head emits logits."""

@@ -1,0 +1,52 @@
+"""The optimiser that a config names, in its fastest form for the device."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from trainables.config import Training
+
+
+class Optimizer:
+    """Steps one set of weights down a loss."""
+
+    def __init__(self, weights: list[nn.Parameter], config: Training, clip_norm: float | None) -> None:
+        self.weights = weights
+        self.clip_norm = clip_norm
+        self.rule = _create_rule(weights, config)
+
+    def minimize(self, loss: Tensor, retain_graph: bool = False) -> None:
+        """One update. Gradients pass through other networks in `loss`, but none is computed for them."""
+        with torch.autocast(loss.device.type, enabled=False):
+            loss.backward(inputs=self.weights, retain_graph=retain_graph)
+            if self.clip_norm is not None:
+                nn.utils.clip_grad_norm_(self.weights, self.clip_norm, foreach=True)
+            self.rule.step()
+            self.rule.zero_grad()
+
+    def state(self) -> dict[str, Tensor]:
+        saved = self.rule.state_dict()["state"]
+        return {f"{index}.{name}": value for index, slots in saved.items() for name, value in slots.items()}
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        slots: dict[int, dict[str, Tensor]] = {}
+        for key, value in state.items():
+            index, name = key.split(".")
+            if name != "step":
+                # Fused kernels walk raw memory, so a moment must be laid out exactly as its weight is.
+                value = torch.empty_like(self.weights[int(index)]).copy_(value)
+            slots.setdefault(int(index), {})[name] = value
+        self.rule.load_state_dict({**self.rule.state_dict(), "state": slots})
+
+
+def _create_rule(weights: list[nn.Parameter], config: Training) -> torch.optim.Optimizer:
+    cuda, lr, decay = weights[0].is_cuda, config.lr, config.weight_decay
+    match config.optimizer:
+        case "adam":
+            betas = (config.beta1, 0.999)
+            return torch.optim.Adam(weights, lr, betas, weight_decay=decay, fused=True, capturable=cuda)
+        case "rmsprop":
+            return torch.optim.RMSprop(weights, lr, weight_decay=decay, capturable=cuda)
+        case "adagrad":
+            return torch.optim.Adagrad(weights, lr, weight_decay=decay)

@@ -1,0 +1,16 @@
+"""Finds a method by name. Listing one here also enrols it in the tests that every method must pass."""
+
+import inspect
+import pkgutil
+
+from trainables.method import Method
+
+METHODS = {"classifier": "trainables.classifier:Classifier", "auxcnn": "trainables.auxcnn:AuxCNN"}
+
+
+def load_method(name: str) -> type[Method]:
+    """A shipped method by its name, or any other as `module:Class`."""
+    method = pkgutil.resolve_name(METHODS.get(name, name))
+    if not (inspect.isclass(method) and issubclass(method, Method)):
+        raise TypeError(f"{name} is not a subclass of trainables.Method")
+    return method

@@ -1,0 +1,86 @@
+"""What the methods that train a backbone on labels share: their parameters, losses and hard-example replay."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from trainables.config import Training
+from trainables.losses import class_losses, focal_losses
+from trainables.method import Method, Task
+from trainables.networks.backbones import backbone_work, check_backbone
+
+
+@dataclass(frozen=True, kw_only=True)
+class SupervisedConfig(Training):
+    """`weights` is `none`, `imagenet`, a safetensors file, or a pretraining that the study names."""
+
+    backbone: str = "resnet18"
+    weights: str = "imagenet"
+    loss: Literal["ce", "focal"] = "ce"
+    focal_gamma: float = 1.5
+    focal_alpha: float = 0.25
+    hard_fraction: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require("focal_gamma", self.focal_gamma >= 0, "at least 0")
+        self.require("focal_alpha", 0 < self.focal_alpha < 1, "between 0 and 1")
+        self.require("hard_fraction", 0 <= self.hard_fraction <= 1, "between 0 and 1")
+
+    def unused(self) -> set[str]:
+        return super().unused() | (set() if self.loss == "focal" else {"focal_gamma", "focal_alpha"})
+
+    def check(self) -> None:
+        check_backbone(self.backbone)
+
+    def work(self) -> float:
+        return 3 * backbone_work(self.backbone, self.image_size)
+
+
+S = TypeVar("S", bound=SupervisedConfig)
+
+
+class Supervised(Method[S]):
+    """A step calls `with_hard_examples` on its batch, then `class_loss` on the logits of the result."""
+
+    hard_inputs: Tensor
+    hard_labels: Tensor
+
+    def prepare_replay(self, input_shape: tuple[int, ...]) -> None:
+        """Make room for the worst `hard_fraction` of a batch, which is replayed with the next."""
+        count = max(round(self.config.hard_fraction * self.config.batch_size), self.config.hard_fraction > 0)
+        labels = torch.zeros(count, len(self.task.classes))
+        self.register_buffer("hard_inputs", torch.zeros(count, *input_shape))
+        self.register_buffer("hard_labels", labels if self.task.multilabel else labels[:, 0].long())
+
+    @classmethod
+    def learns_from(cls, config: Any, task: Task, labels: np.ndarray) -> np.ndarray:
+        if task.multilabel and config.loss == "focal":
+            raise ValueError("loss focal needs one label an image, and this data is multi-label")
+        return super().learns_from(config, task, labels)
+
+    def phase_at(self, step: int, steps: int) -> Hashable:
+        return "replay" if step > 0 and self.config.hard_fraction else None
+
+    def with_hard_examples(self, inputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        if self.phase != "replay":
+            return inputs, labels
+        return torch.cat([inputs, self.hard_inputs]), torch.cat([labels, self.hard_labels])
+
+    def class_loss(self, logits: Tensor, inputs: Tensor, labels: Tensor) -> Tensor:
+        config = self.config
+        if config.loss == "focal":
+            losses = focal_losses(logits, labels, config.focal_gamma, config.focal_alpha, self.task.positive)
+        else:
+            losses = class_losses(logits, labels)
+        if room := len(self.hard_labels):
+            # Only new images compete, or a mislabelled one would be replayed for ever.
+            new = losses.detach()[: -room if self.phase == "replay" else None]
+            worst = new.topk(min(room, len(new))).indices
+            self.hard_inputs[: len(worst)] = inputs[worst]
+            self.hard_labels[: len(worst)] = labels[worst]
+        return losses.mean()
