@@ -1,0 +1,20 @@
+"""medsweep's platform: `Study.load(name).run()` trains a study and returns its tables."""
+
+import pkgutil
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from study.api import Study
+    from study.data.decode import read_image
+    from study.errors import StudyError
+
+__all__ = ["Study", "StudyError", "read_image"]
+
+_HOMES = {"Study": "study.api", "StudyError": "study.errors", "read_image": "study.data.decode"}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, so that `--help` does not wait for PyTorch."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'study' has no attribute {name!r}")
+    return pkgutil.resolve_name(f"{_HOMES[name]}:{name}")

@@ -1,0 +1,1 @@
+"""From stored outputs to metrics, statistics and tables."""

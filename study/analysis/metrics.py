@@ -1,0 +1,58 @@
+"""Classification metrics, as scikit-learn defines them, at a small part of its cost. Undefined ones are NaN."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+METRICS = ("accuracy", "precision", "sensitivity", "specificity", "f1", "auc", "average_precision")
+_BY_CLASS = METRICS[1:]
+
+
+def metric_names(classes: Sequence[str]) -> list[str]:
+    return [*METRICS, *(f"{metric}_{name}" for name in classes for metric in _BY_CLASS)]
+
+
+def compute_metrics(
+    labels: np.ndarray, scores: np.ndarray, predicted: np.ndarray, classes: Sequence[str], positive: int | None
+) -> dict[str, float]:
+    """`labels` and `predicted` are class indices, or (images, classes) of 0 and 1; `scores` is (images, classes).
+
+    The plain names are the positive class's when it is one of two, and else macro averages over the classes
+    that occur in `labels`. An average with an undefined part is undefined: leaving out the precision of a class
+    that is never predicted would flatter the model.
+    """
+    if labels.ndim == 2:
+        truth, called = labels.astype(bool), predicted.astype(bool)
+    else:
+        truth, called = (values[:, None] == np.arange(len(classes)) for values in (labels, predicted))
+    hits, actual, calls = (truth & called).sum(0), truth.sum(0), called.sum(0)
+    negatives = len(labels) - actual
+    with np.errstate(invalid="ignore"):
+        counted = [hits / calls, hits / actual, (negatives - calls + hits) / negatives, 2 * hits / (actual + calls)]
+    ranked = np.array([_ranking(truth[:, k], scores[:, k]) for k in range(len(classes))]).T
+    table = np.vstack([*counted, *ranked])
+
+    if positive is not None and len(classes) == 2 and labels.ndim == 1:
+        overall = table[:, positive]
+    else:
+        overall = table[:, actual > 0].mean(1) if actual.any() else np.full(len(table), np.nan)
+    values = [(truth == called).all(1).mean(), *overall, *table.T.ravel()]
+    return dict(zip(metric_names(classes), map(float, values), strict=True))
+
+
+def threshold_counts(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """True and false positives at each distinct score, from the highest down, after a leading 0."""
+    order = np.argsort(-scores)
+    last_of_ties = np.flatnonzero(np.append(np.diff(scores[order]), 1))
+    hits = np.cumsum(truth[order])[last_of_ties]
+    return np.append(0, hits), np.append(0, last_of_ties + 1 - hits)
+
+
+def _ranking(truth: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
+    """The area under the ROC curve, and average precision."""
+    if not truth.any():
+        return np.nan, np.nan
+    hits, false = threshold_counts(truth, scores)
+    average_precision = np.diff(hits) @ (hits[1:] / (hits + false)[1:]) / hits[-1]
+    area = np.diff(false) @ (hits[1:] + hits[:-1]) / (2 * hits[-1] * false[-1]) if false[-1] else np.nan
+    return area, average_precision

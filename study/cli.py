@@ -1,0 +1,29 @@
+"""What the commands share: options, and the way that they end."""
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from study.errors import StudyError
+
+StudyName = Annotated[str, typer.Argument(metavar="STUDY", help="A shipped study's name, or a YAML file.")]
+Out = Annotated[str, typer.Option("--out", metavar="DIR", help="The folder of results.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+DEFAULT_OUT = "runs"
+
+
+def new_app(help_text: str | None = None) -> typer.Typer:
+    return typer.Typer(help=help_text, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+def run_app(app: typer.Typer, name: str) -> None:
+    """A mistake of the user's, or a refusal by the system, ends in one sentence and status 2."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app(prog_name=name)
+    except (StudyError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,46 @@
+"""`study run`"""
+
+import json
+from typing import Annotated
+
+import typer
+
+from study.cli import DEFAULT_OUT, AsJson, Out, StudyName
+from study.errors import StudyError
+
+
+def command(
+    study: StudyName,
+    data: Annotated[
+        str | None, typer.Option(metavar="PATH", help="The images. Default: $STUDY_DATA/<name> or ./data/<name>.")
+    ] = None,
+    out: Out = DEFAULT_OUT,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Pin a value, set a field, or with commas replace an axis."),
+    ] = None,
+    demo: Annotated[bool, typer.Option("--demo", help="Run small, on synthetic phantoms.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would be trained, and stop.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Train the fits that a study lacks, log them to MLflow, and write its tables."""
+    from study.catalog import find_study
+
+    find_study(study)  # Ahead of the slow imports.
+    if as_json and not dry_run:
+        raise StudyError("--json goes with --dry-run.")
+
+    from study.api import Study
+    from study.console.preview import show_preview
+    from study.studyfile import parse_settings
+
+    loaded = Study.load(study, data, out, parse_settings(settings or []), demo)
+    if not dry_run:
+        raise typer.Exit(0 if loaded.run().complete else 1)
+    prepared = loaded.prepare()
+    watcher = prepared.watcher()
+    prepared.check([key for key, state in watcher.states.items() if state.status != "finished"])
+    if as_json:
+        print(json.dumps({"study": prepared.plan.name, "synthetic": loaded.demo, **prepared.counts(watcher)}))
+    else:
+        show_preview(prepared, watcher)

@@ -1,0 +1,19 @@
+"""`study ui`"""
+
+from typing import Annotated
+
+import typer
+
+from study.cli import DEFAULT_OUT, Out
+
+
+def command(
+    study: Annotated[str | None, typer.Argument(help="The study to link to. Default: the latest.")] = None,
+    out: Out = DEFAULT_OUT,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 5000,
+) -> None:
+    """Serve MLflow's interface on this machine alone, until Ctrl-C."""
+    from study.folder import Output
+    from study.tracking.server import serve
+
+    serve(Output.at(out), study, port)

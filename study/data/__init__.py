@@ -1,0 +1,1 @@
+"""From files as they are shipped to pixels, groups and splits."""

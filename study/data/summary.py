@@ -1,0 +1,27 @@
+"""What may be said of a dataset anywhere: counts, and never a file's name or a patient's id."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    severity: Literal["note", "warning"]
+    message: str
+    count: int
+
+
+@dataclass(frozen=True)
+class DataSummary:
+    """`positive` indexes `classes`. `fingerprint` changes with any pixel or label."""
+
+    name: str
+    fingerprint: str
+    classes: tuple[str, ...]
+    positive: int | None
+    multilabel: bool
+    images: int
+    groups: int
+    counts: dict[str, int]
+    findings: tuple[Finding, ...] = ()

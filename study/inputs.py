@@ -1,0 +1,61 @@
+"""Finds and loads the data that a study's cells need."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from study.data.dataset import Dataset, load_dataset
+from study.data.phantoms import phantom_data
+from study.data.spec import DataSpec
+from study.errors import StudyError, suggestion
+from study.params import Resolved
+from study.pretraining import ancestors
+from study.spec import StudySpec
+from study.store import Store
+from trainables.view import View
+
+
+def data_root() -> Path | None:
+    """Where datasets are found by name, if the user has given any such place."""
+    if variable := os.environ.get("STUDY_DATA"):
+        return Path(variable).expanduser()
+    return Path("data") if Path("data").is_dir() else None
+
+
+def locate(name: str, folder: Path, given: str | Path | None = None) -> Path:
+    """`given` if any; else `name` under the data root, or as a path from the study file's folder or from here."""
+    root, path = data_root(), Path(given or name).expanduser()
+    if given:
+        places = [path]
+    elif len(Path(name).parts) == 1 and root and not name.startswith(".") and not path.suffix:
+        places = [root / path, *([] if os.environ.get("STUDY_DATA") else [folder / path])]
+    else:
+        places = [folder / path, path, (root or Path("data")) / path]
+    for place in places:
+        if place.exists():
+            return place.absolute()
+    wanted = places[0] if given or root else path
+    nearby = (str(path) for path in wanted.parent.glob("[!.]*"))
+    rule = "--data must name a folder or file that exists" if given else "The study's data must exist (or give --data)"
+    raise StudyError(f"{rule}, and {str(wanted)!r} does not{suggestion(wanted, nearby)}")
+
+
+def load_datasets(
+    spec: StudySpec, cells: Iterable[Resolved], data: str | Path | None, folder: Path, store: Store, demo: bool
+) -> dict[str | None, Dataset]:
+    """The study's own data under None, and each pretraining's that is used under its name."""
+    views: dict[str | None, set[View]] = defaultdict(set)
+    for resolved in cells:
+        views[None].add(resolved.config.view())
+        for name, parent in ancestors(resolved, spec):
+            views[name].add(parent.config.view())
+
+    sources: dict[str | None, tuple[DataSpec, Path]] = {}
+    for used in views:
+        wanted = spec.data if used is None else spec.pretraining[used].data
+        if demo:
+            sources[used] = phantom_data(wanted.phantom, store.pixel_cache)
+        else:
+            sources[used] = wanted, locate(wanted.name, folder, data if used is None else None)
+    return {name: load_dataset(*source, views[name], store.pixel_cache) for name, source in sources.items()}

@@ -1,0 +1,9 @@
+"""`python -m study.run STUDY`, the same as `study run STUDY`."""
+
+from study.cli import new_app, run_app
+from study.commands.run import command
+
+if __name__ == "__main__":
+    app = new_app()
+    app.command()(command)
+    run_app(app, "python -m study.run")

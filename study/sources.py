@@ -1,0 +1,72 @@
+"""Finds the source files that a module runs, and fingerprints them. Comments and docstrings do not count."""
+
+import ast
+import functools
+import importlib.util
+import sys
+import sysconfig
+from collections.abc import Iterator
+from pathlib import Path
+
+from study.digest import digest
+
+_LOOP = ("trainables.loop", "study.analysis.metrics")
+
+
+def training_code(method: type) -> str:
+    """The fingerprint of all the code that decides a fit of `method`."""
+    return code_digest(method.__module__, *_LOOP)
+
+
+@functools.cache
+def code_digest(*modules: str) -> str:
+    """Cached, since a process goes on running the code that it first imported."""
+    return digest({name: _read(path)[0] for name, path in source_files(*modules).items()})
+
+
+def source_files(*modules: str) -> dict[str, Path]:
+    """`modules` and all that they import, at any depth, apart from installed libraries."""
+    own = {"trainables", *(name.partition(".")[0] for name in modules)}
+    found: dict[str, Path] = {}
+    waiting = list(modules)
+    while waiting:
+        name = waiting.pop()
+        if name not in found and (path := _locate(name, own)):
+            found[name] = path
+            package = name if path.name == "__init__.py" else name.rpartition(".")[0]
+            waiting += (importlib.util.resolve_name(imported, package) for imported in _read(path)[1])
+    return found
+
+
+def _locate(name: str, own: set[str]) -> Path | None:
+    top, *rest = name.split(".")
+    if top in sys.stdlib_module_names or (spec := importlib.util.find_spec(top)) is None:
+        return None
+    if spec.submodule_search_locations:
+        places = [Path(folder, *rest) for folder in spec.submodule_search_locations]
+        paths = [path for place in places for path in (place / "__init__.py", place.with_suffix(".py"))]
+    else:
+        paths = [Path(spec.origin)] if spec.origin and not rest else []
+    path = next((path for path in paths if path.suffix == ".py" and path.is_file()), None)
+    installed = path and ("site-packages" in path.parts or path.is_relative_to(sysconfig.get_path("purelib")))
+    return None if installed and top not in own else path
+
+
+@functools.cache
+def _read(path: Path) -> tuple[str, tuple[str, ...]]:
+    """A file's code in a canonical form, and the names that it imports."""
+    tree = ast.parse(path.read_bytes())
+    for node in ast.walk(tree):
+        if isinstance(body := getattr(node, "body", None), list):
+            body[:] = (s for s in body if not (isinstance(s, ast.Expr) and isinstance(s.value, ast.Constant)))
+    return ast.unparse(tree), tuple(_imports(tree))
+
+
+def _imports(tree: ast.AST) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = "." * node.level + (node.module or "")
+            yield base
+            yield from (f"{base}{'.' if node.module else ''}{alias.name}" for alias in node.names)

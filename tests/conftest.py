@@ -1,0 +1,28 @@
+import os
+from types import SimpleNamespace
+
+import pytest
+
+from tests.support import cli, write_class_folders, write_study
+
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+for name in ("STUDY_DATA", "MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
+    os.environ.pop(name, None)
+
+
+@pytest.fixture(scope="session")
+def images(tmp_path_factory):
+    """Two class folders that a tiny network learns in seconds. Do not change them."""
+    return write_class_folders(tmp_path_factory.mktemp("images") / "spots")
+
+
+@pytest.fixture(scope="session")
+def finished(images, tmp_path_factory):
+    """One run of the command line through real Ray and MLflow. Copy `out` before changing anything in it."""
+    home = tmp_path_factory.mktemp("finished")
+    grid = {"method": ["classifier", "auxcnn"]}
+    data = {"name": str(images), "positive": "spot"}
+    file = write_study(home / "spots.yaml", data, {"lambda_adv": 0}, grid=grid, baseline={"method": "classifier"})
+    process = cli("run", file, "--out", home / "runs")
+    assert process.returncode == 0, process.stdout + process.stderr
+    return SimpleNamespace(file=file, out=home / "runs", folder=home / "runs" / "spots", stdout=process.stdout)

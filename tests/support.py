@@ -1,0 +1,73 @@
+"""Small studies on small files, for tests of every package."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from PIL import Image
+
+ROOT = Path(__file__).parent.parent
+
+TINY = {"method": "classifier", "backbone": "resnet12", "weights": "none", "image_size": 16, "epochs": 12}
+
+
+def real_data(name):
+    """A public dataset under $MEDSWEEP_TEST_DATA; the test is skipped without it."""
+    path = Path(os.environ.get("MEDSWEEP_TEST_DATA", ROOT.parent / "shared" / "data"), name)
+    if not path.exists():
+        pytest.skip(f"the public dataset {name} is not under $MEDSWEEP_TEST_DATA")
+    return path
+
+
+def write_class_folders(root, classes=("clear", "spot"), per_class=24, size=32, seed=0):
+    """Noise, with a central patch that is brighter in each next class."""
+    rng = np.random.default_rng(seed)
+    for level, name in enumerate(classes):
+        (root / name).mkdir(parents=True)
+        for number in range(per_class):
+            image = rng.uniform(0, 120, (size, size))
+            image[size // 4 : -size // 4, size // 4 : -size // 4] += 130 * level / (len(classes) - 1)
+            Image.fromarray(image.astype(np.uint8)).save(root / name / f"{name}-{number:03}.png")
+    return root
+
+
+def write_study(path, data, params=None, **keys):
+    """A study file with the TINY parameters, less those on the grid."""
+    params = {k: v for k, v in (TINY | (params or {})).items() if k not in keys.get("grid", {})}
+    data = data if isinstance(data, dict) else str(data)
+    path.write_text(yaml.safe_dump({"data": data, "repeats": 2, "params": params, **keys}, sort_keys=False))
+    return path
+
+
+def study_command(*arguments):
+    return [sys.executable, "-m", "study", *map(str, arguments)]
+
+
+def cli(*arguments, cwd=None, env=None):
+    """Run `study ARGUMENTS` as a process."""
+    variables = {**os.environ, "PYTHONPATH": str(ROOT), **(env or {})}
+    return subprocess.run(study_command(*arguments), capture_output=True, text=True, cwd=cwd, env=variables)
+
+
+def train_here(study):
+    """A loaded study's results, from the real worker but without the seconds that Ray and MLflow take to start."""
+    from study.analysis.files import write_inputs, write_results
+    from study.analysis.results import collect_results
+    from study.worker import do_fits
+
+    prepared = study.prepare()
+    plan, folder, store = prepared.plan, prepared.folder, prepared.folder.output.store
+    for download in prepared.planner.downloads.values():
+        download.fetch(store)
+    folder.save_plan(plan)
+    write_inputs(folder, prepared.planner.datasets[None], prepared.planner.splits)
+    for fit in plan.fits.values():
+        if store.read("records", fit.key) is None:
+            do_fits(store, [fit], threads=1)
+    results = collect_results(folder, plan)
+    write_results(folder, results)
+    return results
