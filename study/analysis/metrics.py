@@ -5,11 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 
 METRICS = ("accuracy", "precision", "sensitivity", "specificity", "f1", "auc", "average_precision")
-_BY_CLASS = METRICS[1:]
+CLASS_METRICS = METRICS[1:]
+THRESHOLD_METRICS = ("threshold_sensitivity", "threshold_specificity")
 
 
 def metric_names(classes: Sequence[str]) -> list[str]:
-    return [*METRICS, *(f"{metric}_{name}" for name in classes for metric in _BY_CLASS)]
+    return [*METRICS, *(f"{metric}_{name}" for name in classes for metric in CLASS_METRICS)]
+
+
+def clinical_names() -> list[str]:
+    """Metrics at the threshold chosen on validation, and with each patient as one case."""
+    return [*THRESHOLD_METRICS, *(f"patient_{name}" for name in METRICS)]
 
 
 def compute_metrics(
@@ -21,10 +27,7 @@ def compute_metrics(
     that occur in `labels`. An average with an undefined part is undefined: leaving out the precision of a class
     that is never predicted would flatter the model.
     """
-    if labels.ndim == 2:
-        truth, called = labels.astype(bool), predicted.astype(bool)
-    else:
-        truth, called = (values[:, None] == np.arange(len(classes)) for values in (labels, predicted))
+    truth, called = indicators(labels, len(classes)), indicators(predicted, len(classes))
     hits, actual, calls = (truth & called).sum(0), truth.sum(0), called.sum(0)
     negatives = len(labels) - actual
     with np.errstate(invalid="ignore"):
@@ -38,6 +41,11 @@ def compute_metrics(
         overall = table[:, actual > 0].mean(1) if actual.any() else np.full(len(table), np.nan)
     values = [(truth == called).all(1).mean(), *overall, *table.T.ravel()]
     return dict(zip(metric_names(classes), map(float, values), strict=True))
+
+
+def indicators(labels: np.ndarray, classes: int) -> np.ndarray:
+    """(images, classes) of booleans, from class indices or from multi-label rows."""
+    return labels.astype(bool) if labels.ndim == 2 else labels[:, None] == np.arange(classes)
 
 
 def threshold_counts(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from study.analysis.metrics import compute_metrics
+from study.analysis.clinical import choose_threshold
+from study.analysis.metrics import compute_metrics, indicators
 from study.plan import Plan, Trial
 from study.store import Store
 
@@ -32,6 +33,7 @@ class TrialResult:
     scored: dict[str, Scored] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)
     notes: dict[str, np.ndarray] = field(default_factory=dict)
+    threshold: float | None = None
 
 
 class TrialReader:
@@ -65,4 +67,9 @@ class TrialReader:
             scored[part] = Scored(rows, labels, scores, predicted)
             values = compute_metrics(labels, scores, predicted, data.classes, data.positive)
             metrics |= {f"{part}_{name}": value for name, value in values.items()}
-        return TrialResult(trial, "finished", record.facts, scored, metrics, notes)
+        threshold = None
+        if (k := data.positive) is not None:
+            val = scored["val"]
+            truth = indicators(val.labels, len(data.classes))[:, k]
+            threshold = choose_threshold(truth, val.scores[:, k], self._plan.spec.analysis.specificity)
+        return TrialResult(trial, "finished", record.facts, scored, metrics, notes, threshold)

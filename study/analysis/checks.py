@@ -1,0 +1,47 @@
+"""Checks the names in a study's `analysis` and `paper` sections, before anything trains."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from study.analysis.metrics import CLASS_METRICS, clinical_names, metric_names
+from study.analysis.selectors import choices
+from study.analysis.spec import PaperSpec, Selector
+from study.errors import require_known
+
+if TYPE_CHECKING:
+    from study.spec import StudySpec
+
+
+def check_sections(written: "StudySpec", parameters: Iterable[str]) -> None:
+    """For the study as its file has it, since `--set` may remove cells that the paper speaks of."""
+    if written.analysis.columns is not None:
+        require_known(written.analysis.columns, written.grid, "analysis.columns must be an axis of the grid")
+    if written.paper is None:
+        return
+    names = {*parameters, *written.grid}
+    for name in written.paper.budget:
+        require_known(name, names, "paper.budget must name parameters")
+    for selector in _selectors(written.paper):
+        for name, values in selector.items():
+            require_known(name, names, "A cell in paper must be given by axes or parameters")
+            if (axis := written.grid.get(name)) is not None:
+                for value in choices(values):
+                    value = str(value) if isinstance(axis, dict) else value
+                    require_known(value, axis, f"In paper, {name} must be on its axis")
+    figures, claims = written.paper.figures, written.paper.claims
+    for metric in (*(name for figure in figures for name in figure.scores), *(claim.metric for claim in claims)):
+        # A class of the paper's data need not be in ours, so a class's own metric passes by its form.
+        if metric is not None and not metric.startswith(tuple(f"{name}_" for name in CLASS_METRICS)):
+            require_known(metric, [*metric_names(()), *clinical_names()], "A score in paper must be a metric")
+
+
+def check_metrics(spec: "StudySpec", classes: Sequence[str]) -> None:
+    for metric in spec.analysis.metrics:
+        require_known(metric, [*metric_names(classes), *clinical_names()], "analysis.metrics must name metrics")
+
+
+def _selectors(paper: PaperSpec) -> Iterator[Selector]:
+    for figure in paper.figures:
+        yield from (figure.cell, figure.over or {})
+    for claim in paper.claims:
+        yield from (claim.cell, claim.beats or claim.no_better_than or {})
