@@ -8,6 +8,8 @@ from contextlib import contextmanager
 
 import torch
 
+MOST_LANES = 10
+
 
 class Lane:
     """A stream and a random state of one's own: a fit computes the same alone as in company."""

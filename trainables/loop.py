@@ -73,6 +73,7 @@ class Run:
     def __init__(self, job: Job, runtime: Runtime) -> None:
         self.job, self.runtime, self.position = job, runtime, Position()
         torch.set_num_threads(runtime.threads)
+        torch.backends.cudnn.deterministic = True
         self._random = _default_generator(runtime.device)
         self._random.manual_seed(job.seed)
         with torch.device(runtime.device):
@@ -88,7 +89,7 @@ class Run:
         self._val = self._upload(job.val)
         self._loss_sums: dict[str, Tensor] = {}
         self._best: dict[str, Tensor] = {}
-        self._graphed = GraphedStep(self._step) if runtime.graphs and job.method.capturable else None
+        self._graphed = GraphedStep() if runtime.graphs and job.method.capturable else None
 
     def steps(self) -> Iterator[None]:
         """Train, pausing after each step. Nothing waits for the device before a round's end."""
@@ -101,7 +102,10 @@ class Run:
                 batches = self.draw_batches(epoch)
             taken, labels = self._feed.take(batches[offset]), self._labels[batches[offset]]
             method.phase = method.phase_at(position.step, self.schedule.steps)
-            names = self._graphed(taken, labels, method.phase) if self._graphed else self._step(taken, labels)
+            if self._graphed:
+                names = self._graphed(self._step, taken, labels, method.phase)
+            else:
+                names = self._step(taken, labels)
             for name in names:
                 position.loss_counts[name] = position.loss_counts.get(name, 0) + 1
             position.step += 1
