@@ -24,6 +24,7 @@ from trainables import Task
 from trainables.augmentation import augment
 from trainables.networks.pretrained import imagenet_weights
 from trainables.registry import load_method
+from trainables.runtime import has_bf16
 from trainables.samplers import draw_epoch
 from trainables.schedule import Schedule
 
@@ -137,8 +138,9 @@ def train(trial, tuned, report=lambda row: None, loader_workers=0):
     method = _build(trial, tuned)
     config, task, labels = method.config, method.task, np.array(trial["labels"])
     batches = (MemoryBatches if tuned else FileBatches)(trial, config, loader_workers)
-    has_bf16 = DEVICE == "cuda" or torch.cpu._is_avx512_bf16_supported()
-    autocast = functools.partial(torch.autocast, DEVICE, torch.bfloat16, tuned and has_bf16, cache_enabled=False)
+    autocast = functools.partial(
+        torch.autocast, DEVICE, torch.bfloat16, tuned and has_bf16(DEVICE), cache_enabled=False
+    )
     rows = np.array(trial["train"])
     rows = rows[method.learns_from(config, task, labels[rows])]
     schedule, rng = Schedule.of(config, len(rows)), np.random.default_rng(trial["seed"])

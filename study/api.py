@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from study.analysis.checks import check_metrics, check_sections
 from study.catalog import find_study, shipped_studies
 from study.errors import StudyError
 from study.folder import Output, StudyFolder
 from study.grid import Point, check_baseline, check_names, expand
 from study.inputs import data_root, load_datasets
+from study.params import parameter_names
 from study.planner import Planner
 from study.pretraining import with_demo_weights, with_phantom_pretraining
 from study.runner import Prepared, run_study
@@ -54,6 +56,7 @@ class Study:
 
         written = read_spec(file)
         check_baseline(written)
+        check_sections(written, parameter_names(written.methods()))
         spec = with_phantom_pretraining(override(written, written.demo, "demo")) if demo else written
         spec = override(spec, overrides, "--set")
         if "baseline" in {key.partition(".")[0] for key in overrides}:
@@ -68,6 +71,7 @@ class Study:
         store, beside = self.folder.output.store, self.file.parent
         cells = [point.resolved for point in self.points]
         datasets = load_datasets(self.spec, cells, self.data, beside, store, self.demo)
+        check_metrics(self.spec, datasets[None].summary.classes)
         planner = Planner(self.spec, datasets, store, beside)
         return Prepared(planner.plan(self.folder.name, self.points, self.demo), planner, self.folder)
 

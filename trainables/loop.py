@@ -1,6 +1,7 @@
 """The one training loop. It advances a step at a time, so its caller decides when to save or to switch fits."""
 
 import math
+import time
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 
 from trainables.config import Config, Training
+from trainables.convolutions import use_matrix_products
 from trainables.feed import Feed
 from trainables.graphs import GraphedStep
 from trainables.method import Arrays, Method, Task
@@ -65,6 +67,7 @@ class Outcome:
     pictures: Arrays
     weights: Arrays
     parameters: int
+    score_seconds: float
 
 
 class Run:
@@ -79,6 +82,8 @@ class Run:
         with torch.device(runtime.device):
             self.method = job.method(job.config, job.task)
         self.method.to(memory_format=runtime.memory_format)
+        if runtime.device == "cpu" and runtime.channels_last:
+            use_matrix_products(self.method)
         self._feed = Feed(job.pixels, job.pixels_key, self.method, runtime)
         # Seeded anew, so that methods of unequal size still draw the same augmentations.
         self._random.manual_seed(job.seed + 2**32)
@@ -185,13 +190,17 @@ class Run:
         if val_outputs is None or type(method).finish is not Method.finish:
             val_outputs = self._score(self._val)
         chosen = position.step if position.best_round is None else position.history[position.best_round]["step"]
+        began = time.perf_counter()
+        test_outputs = self._score(self._upload(job.test))
+        score_seconds = (time.perf_counter() - began) / len(job.test)
         return Outcome(
             epoch=self.schedule.epoch_of(int(chosen)),
-            outputs=_arrays({"val": val_outputs, "test": self._score(self._upload(job.test))}),
+            outputs=_arrays({"val": val_outputs, "test": test_outputs}),
             notes=method.notes(),
             pictures=_arrays({name: ((x.clamp(-1, 1) + 1) * 127.5).round().byte() for name, x in pictures.items()}),
             weights=_arrays(method.weights()),
             parameters=sum(weight.numel() for weight in method.kept_parameters()),
+            score_seconds=score_seconds,
         )
 
     def state(self) -> tuple[dict[str, Any], Arrays]:

@@ -101,6 +101,11 @@ class Method(nn.Module, Generic[C]):
         """Small arrays to store beside the outputs, for `decide` and for charts. Never pixels."""
         return {}
 
+    @classmethod
+    def exported_notes(cls, config: Any, notes: Arrays) -> Arrays:
+        """What `decide` needs of `notes` under `config`, for an exported model. Never a value an image."""
+        return {}
+
     def pictures(self, images: Tensor) -> dict[str, Tensor]:
         """Named image batches in [-1, 1] for the gallery, given a few validation images."""
         return {}

@@ -6,8 +6,8 @@ import torch
 
 from trainables.config import Config, Training
 
-# Below this size a CPU spends more on converting weights than it saves on activations.
-_SMALLEST_FAST_IMAGE = 48
+# In float32 on a CPU, channels-last loses below this size.
+_SMALLEST_CHANNELS_LAST = 48
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,16 @@ class Runtime:
 
 
 def choose_runtime(config: Config, device: str, threads: int = 1) -> Runtime:
-    if device == "cuda":
-        large, has_bf16 = True, torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        large, has_bf16 = config.image_size >= _SMALLEST_FAST_IMAGE, torch.cpu._is_avx512_bf16_supported()
+    cuda = device == "cuda"
     precision = config.precision if isinstance(config, Training) else "fp32"
     if precision == "auto":
-        precision = "bf16" if large and has_bf16 else "fp32"
-    return Runtime(device, precision, channels_last=large, threads=threads, graphs=device == "cuda")
+        precision = "bf16" if has_bf16(device) else "fp32"
+    channels_last = cuda or precision == "bf16" or config.image_size >= _SMALLEST_CHANNELS_LAST
+    return Runtime(device, precision, channels_last, threads, graphs=cuda)
+
+
+def has_bf16(device: str) -> bool:
+    """In hardware: emulated bf16 is slower than float32."""
+    if device == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
