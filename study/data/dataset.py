@@ -34,6 +34,9 @@ def load_dataset(spec: DataSpec, root: Path, views: Iterable[View], cache: Path)
     images["label"] = images["label"].replace(spec.rename)
     images["group"] = pd.factorize(images["patient"].fillna(images["image"]))[0]
     labels, names = pd.factorize(images["label"], sort=True)
+    if multilabel := bool(images["label"].str.contains("|", regex=False).any()):
+        table = images["label"].str.get_dummies().drop(columns="No Finding", errors="ignore")
+        labels, names = table.to_numpy(np.uint8), table.columns
     classes = tuple(names)
     if len(classes) < 2:
         raise StudyError(f"The data must have at least two classes, and {root} has only {classes[0]!r}.")
@@ -45,9 +48,9 @@ def load_dataset(spec: DataSpec, root: Path, views: Iterable[View], cache: Path)
         fingerprint=digest(sorted(view.key for view in pixels.values()), labels, classes),
         classes=classes,
         positive=None if spec.positive is None else classes.index(spec.positive),
-        multilabel=False,
+        multilabel=multilabel,
         images=len(images),
         groups=images["group"].nunique(),
-        counts=dict(zip(classes, np.bincount(labels).tolist(), strict=True)),
+        counts=dict(zip(classes, (labels.sum(0) if multilabel else np.bincount(labels)).tolist(), strict=True)),
     )
     return Dataset(summary, images, labels, pixels)

@@ -1,65 +1,111 @@
-"""Synthetic images for demos, written as files so that they take the same path as real ones."""
+"""Synthetic datasets for demos, written as files so that they take the same path as real ones."""
 
+import csv
 import shutil
 import tempfile
+import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from study.data import anatomy
 from study.data.spec import DataSpec
+from study.digest import digest
 from study.errors import require_known
 from study.sources import code_digest
 
-_SIZE = 96
-_PATIENTS = {"normal": 110, "pneumonia": 80, "COVID-19": 50}
-_SEEDS = {"chest": 0, "pretraining": 1}
+Rng = np.random.Generator
+# A patient, a label, and that patient's images.
+_Cases = Iterator[tuple[str | None, str, list[np.ndarray]]]
+
+
+def _patients(draw: Callable[[str, Rng, Rng], np.ndarray], labels: list[str], rng: Rng) -> _Cases:
+    """One or two images a patient, which share a build."""
+    for number, label in enumerate(labels):
+        build = rng.integers(2**32)
+        images = [draw(label, np.random.default_rng(build), rng) for _ in range(rng.integers(1, 3))]
+        yield f"synthetic-{number}", label, images
+
+
+def _chest(rng: Rng) -> _Cases:
+    return _patients(anatomy.radiograph, ["normal"] * 100 + ["pneumonia"] * 80 + ["COVID-19"] * 60, rng)
+
+
+def _findings(rng: Rng) -> _Cases:
+    names = np.array(["Cardiomegaly", "Consolidation", "Edema", "Effusion"])
+    labels = ["|".join(names[rng.random(len(names)) < 0.3]) or "No Finding" for _ in range(140)]
+    return _patients(anatomy.radiograph, labels, rng)
+
+
+def _ct(rng: Rng) -> _Cases:
+    for patient, label, slices in _patients(anatomy.ct_slice, ["COVID-19"] * 110 + ["normal"] * 60, rng):
+        yield patient, label, [(units + 1000) / 1400 for units in slices]
+
+
+def _nodule(rng: Rng) -> _Cases:
+    for patient, label, slices in _patients(anatomy.ct_slice, ["nodule", "non-nodule"] * 80, rng):
+        yield patient, label, [units.round().astype(np.int16) for units in slices]
+
+
+def _ultrasound(rng: Rng) -> _Cases:
+    """No patient is named, as in the paper's set: only the duplicate search keeps a clip's frames together."""
+    for label in ["benign"] * 24 + ["malignant"] * 36:
+        yield None, label, anatomy.ultrasound_clip(label, 5, rng)
+
+
+def _pretraining(rng: Rng) -> _Cases:
+    for label in ["discs", "rings", "stripes"] * 50:
+        yield None, label, [anatomy.pattern(label, rng)]
+
+
+# Each kind's cases, and its positive class.
+_KINDS = {
+    "chest": (_chest, "COVID-19"),
+    "ultrasound": (_ultrasound, "malignant"),
+    "ct": (_ct, "COVID-19"),
+    "nodule": (_nodule, "nodule"),
+    "findings": (_findings, None),
+    "pretraining": (_pretraining, None),
+}
 
 
 def phantom_data(kind: str, cache: Path) -> tuple[DataSpec, Path]:
-    require_known(kind, _SEEDS, "data.phantom must be a kind of phantom")
+    require_known(kind, _KINDS, "data.phantom must be a kind of phantom")
+    cases, positive = _KINDS[kind]
     root = cache / code_digest(__name__) / f"synthetic-{kind}-phantoms"
-    if not root.exists():
+    if not _intact(root):
         root.parent.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(dir=root.parent))
-        _write_chests(draft, np.random.default_rng(_SEEDS[kind]))
+        _write(draft, cases(np.random.default_rng(zlib.crc32(kind.encode()))))
+        (draft / f".{_content(draft)}").touch()
+        if not _intact(root):  # Unless another run made them meanwhile.
+            shutil.rmtree(root, ignore_errors=True)
         try:
             draft.rename(root)
-        except OSError:  # Another run made them first.
+        except OSError:
             shutil.rmtree(draft)
-    return DataSpec(name=root.name, positive="COVID-19"), root
+    return DataSpec(name=root.name, positive=positive), root
 
 
-def _write_chests(root: Path, rng: np.random.Generator) -> None:
-    (root / "train").mkdir()
-    lines = []
-    for label, patients in _PATIENTS.items():
-        for number in range(patients):
-            patient, anatomy = f"synthetic-{label}-{number}", rng.normal(size=6)
-            for visit in range(rng.integers(1, 3)):
-                Image.fromarray(_chest(label, anatomy, rng)).save(root / "train" / f"{patient}-{visit}.png")
-                lines.append(f"{patient} {patient}-{visit}.png {label}\n")
-    (root / "train.txt").write_text("".join(lines))
+def _content(root: Path) -> str:
+    return digest({path.name: zlib.crc32(path.read_bytes()) for path in root.glob("[!.]*")})
 
 
-def _chest(label: str, anatomy: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Pneumonia is one dense patch; COVID-19 is a haze at the outer edge of both lungs."""
-    y, x = np.mgrid[-1 : 1 : _SIZE * 1j, -1 : 1 : _SIZE * 1j] + rng.normal(0, 0.035, (2, 1, 1))
+def _intact(root: Path) -> bool:
+    return (root / f".{_content(root)}").exists()
 
-    def ellipse(cx: float, cy: float, rx: float, ry: float, edge: float = 12) -> np.ndarray:
-        return (1 + np.tanh(edge / 2 * (1 - np.hypot((x - cx) / rx, (y - cy) / ry)))) / 2
 
-    width, height = 0.27 + 0.02 * anatomy[0], 0.6 + 0.04 * anatomy[1]
-    lungs = sum(ellipse(side * 0.4, -0.05, width, height) for side in (-1, 1))
-    lungs = lungs * (1 - ellipse(0.12, 0.3, 0.25 + 0.03 * anatomy[2], 0.3))
-    ribs = 0.05 * np.sin((22 + anatomy[3]) * (y - 0.35 * x**2) + anatomy[4])
-    opacity = np.zeros_like(x)
-    if label == "pneumonia":
-        centre = rng.choice([-0.38, 0.38]), rng.uniform(-0.35, 0.15)
-        opacity += rng.uniform(0.25, 0.55) * ellipse(*centre, 0.24, 0.24, edge=6)
-    if label == "COVID-19":
-        for side in (-1, 1):
-            opacity += rng.uniform(0.15, 0.4) * ellipse(side * 0.55, rng.uniform(0, 0.3), 0.16, 0.4, edge=4)
-    image = ellipse(0, 0.1, 0.88, 1.2) * (0.68 + 0.03 * anatomy[5]) + lungs * (ribs + opacity - 0.45)
-    image = image * rng.uniform(0.9, 1.1) + rng.normal(0, 0.04, x.shape)
-    return (image.clip(0, 1) * 255).round().astype(np.uint8)
+def _write(root: Path, cases: _Cases) -> None:
+    with (root / "labels.csv").open("w", newline="") as file:
+        table = csv.writer(file)
+        table.writerow(["image", "label", "patient"])
+        for number, (patient, label, images) in enumerate(cases):
+            for visit, image in enumerate(images):
+                if image.dtype == np.int16:  # Hounsfield units.
+                    name, picture = f"synthetic-{number:03}-{visit}.tif", image.astype(np.int32)
+                else:
+                    name, picture = f"synthetic-{number:03}-{visit}.png", (image.clip(0, 1) * 255).astype(np.uint8)
+                Image.fromarray(picture).save(root / name, compress_level=1)
+                table.writerow([name, label, patient])

@@ -8,12 +8,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from study.atomic import replacing, write_text
-from study.data.decode import read_image
+from study.data.decode import read_raster
+from study.data.preprocess import render
 from study.digest import digest
-from study.errors import StudyError
 from study.sources import code_digest
 from trainables.view import View
 
@@ -42,10 +41,4 @@ def decode_views(paths: Sequence[Path], views: Iterable[View], cache: Path) -> d
 
 
 def _decode(path: Path, views: list[View]) -> list[np.ndarray]:
-    try:
-        planes = np.atleast_3d(read_image(path)).transpose(2, 0, 1)
-    except OSError as error:
-        raise StudyError(f"{path} cannot be read: {error}.") from error
-    sizes = ((view.image_size,) * 2 for view in views)
-    resized = (np.array([Image.fromarray(p).resize(size, Image.Resampling.BILINEAR) for p in planes]) for size in sizes)
-    return [(image * 255).round().astype(np.uint8) for image in resized]
+    return render(read_raster(path), views)

@@ -10,6 +10,8 @@ _SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff"}
 
 
 def read_manifest(root: Path) -> pd.DataFrame:
+    if (root / "labels.csv").exists():
+        return pd.read_csv(root / "labels.csv", dtype=str).sort_values("image", ignore_index=True)
     rows = _covidx(root) or _class_folders(root)
     if not rows:
         raise StudyError(f"The data must be class folders or the COVIDx layout, and {root} is neither.")
