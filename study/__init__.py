@@ -7,10 +7,16 @@ if TYPE_CHECKING:
     from study.api import Study
     from study.data.decode import read_image
     from study.errors import StudyError
+    from study.execution.as_trainable import as_trainable
 
-__all__ = ["Study", "StudyError", "read_image"]
+__all__ = ["Study", "StudyError", "as_trainable", "read_image"]
 
-_HOMES = {"Study": "study.api", "StudyError": "study.errors", "read_image": "study.data.decode"}
+_HOMES = {
+    "Study": "study.api",
+    "StudyError": "study.errors",
+    "as_trainable": "study.execution.as_trainable",
+    "read_image": "study.data.decode",
+}
 
 
 def __getattr__(name: str) -> Any:
