@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +14,11 @@ from study.grid import Point, check_baseline, check_names, expand
 from study.inputs import data_root, load_datasets
 from study.params import parameter_names
 from study.planner import Planner
-from study.pretraining import with_demo_weights, with_phantom_pretraining
+from study.pretraining import with_phantom_pretraining
 from study.runner import Prepared, run_study
+from study.search.arms import candidates, find_arms, is_complete
+from study.search.journal import Journal
+from study.search.space import probes
 from study.spec import StudySpec
 from study.studyfile import override, read_spec
 
@@ -51,8 +54,7 @@ class Study:
             raise StudyError("--data must name a folder or file, and is empty.")
         placed = data is not None or data_root() or {"data", "data.name"} & set(overrides)
         demo = demo or (file in shipped_studies().values() and not placed)
-        if str(file.parent) not in sys.path:
-            sys.path.append(str(file.parent))  # A study's own methods lie beside it.
+        _import_from(file.parent)
 
         written = read_spec(file)
         check_baseline(written)
@@ -61,20 +63,41 @@ class Study:
         spec = override(spec, overrides, "--set")
         if "baseline" in {key.partition(".")[0] for key in overrides}:
             check_baseline(spec)
-        points = [replace(point, resolved=with_demo_weights(point.resolved, spec)) for point in expand(spec)]
         check_names(spec, [*written.methods(), *spec.methods()])
-        folder = StudyFolder(Output.at(out), f"{file.stem}-demo" if demo else file.stem)
-        return cls(spec, points, file, data, folder, demo)
+        return cls.from_spec(spec, file, data, StudyFolder(Output.at(out), file.stem + "-demo" * demo), demo)
+
+    @classmethod
+    def from_spec(
+        cls, spec: StudySpec, file: Path, data: str | Path | None, folder: StudyFolder, demo: bool
+    ) -> "Study":
+        """`spec` has its overrides already. Relative paths in it, and its own methods, lie beside `file`."""
+        _import_from(file.parent)
+        return cls(spec, expand(spec), file, data, folder, demo)
+
+    def planner(self) -> Planner:
+        """Reads the data, in every view that a cell or a search may ask for."""
+        spec, store, beside = self.spec, self.folder.output.store, self.file.parent
+        points = [probe for point in self.points for probe in probes(point, spec)] if spec.search else self.points
+        datasets = load_datasets(spec, [point.resolved for point in points], self.data, beside, store, self.demo)
+        check_metrics(spec, datasets[None].summary.classes)
+        return Planner(spec, datasets, store, beside)
 
     def prepare(self) -> Prepared:
-        """Read the data and work out the fits. Trains nothing, and leaves earlier results as they are."""
-        store, beside = self.folder.output.store, self.file.parent
-        cells = [point.resolved for point in self.points]
-        datasets = load_datasets(self.spec, cells, self.data, beside, store, self.demo)
-        check_metrics(self.spec, datasets[None].summary.classes)
-        planner = Planner(self.spec, datasets, store, beside)
-        return Prepared(planner.plan(self.folder.name, self.points, self.demo), planner, self.folder)
+        """Work out the fits. Trains nothing, and leaves earlier results as they are.
+
+        The cells of a search are known once it has run. Until then each arm stands in for its candidates.
+        """
+        planner, points = self.planner(), self.points
+        if self.spec.search:
+            arms, journal = find_arms(points, planner), Journal.load(self.folder)
+            points = candidates(arms, journal, planner) if is_complete(arms, journal) else points
+        return Prepared(planner.plan(self.folder.name, points, self.demo), planner, self.folder)
 
     def run(self, quiet: bool = False) -> "Results":
         """Do the fits that the store lacks. A failed trial raises nothing: see `Results.trials`."""
         return run_study(self.prepare(), quiet)
+
+
+def _import_from(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))

@@ -24,7 +24,9 @@ class Fit:
     start: str | None
     awaits: bool
     code: str
+    steps: int
     work: float
+    workers: int = 1
 
 
 def recipe_of(key: str) -> str:

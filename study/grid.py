@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from study.errors import StudyError, require_known
-from study.params import Resolved, parameter_names, resolve
+from study.params import NO_METHOD, Resolved, parameter_names, resolve
+from study.pretraining import with_demo_weights
 from study.spec import StudySpec
 
 MAX_TRIALS = 20_000
@@ -18,11 +19,27 @@ class Point:
     """A cell before it meets the data: its value or arm on each axis, and the parameters that follow."""
 
     axes: dict[str, Any]
+    given: dict[str, Any]
     resolved: Resolved
+
+    @classmethod
+    def of(cls, axes: dict[str, Any], given: dict[str, Any], spec: StudySpec) -> "Point":
+        return cls(axes, given, with_demo_weights(resolve(given), spec))
+
+    def having(self, changes: dict[str, Any], spec: StudySpec) -> "Point":
+        return Point.of(self.axes, self.given | changes, spec)
+
+    @property
+    def name(self) -> str:
+        """Names speak for themselves; numbers and the like need their axis."""
+        labels = (v if isinstance(v, str) and v != "none" else f"{axis}={v}" for axis, v in self.axes.items())
+        return " · ".join(labels) or self.resolved.common.method
 
 
 def check_names(spec: StudySpec, methods: Iterable[object]) -> None:
     """Each parameter must belong to one of `methods`."""
+    if not spec.methods():
+        raise StudyError(NO_METHOD)
     known = parameter_names(methods)
     for name in (name for setting in spec.settings() for name in setting):
         fields = set(StudySpec.model_fields) - {name}
@@ -44,9 +61,12 @@ def check_baseline(spec: StudySpec) -> None:
 
 
 def expand(spec: StudySpec) -> list[Point]:
-    trials = math.prod(map(len, spec.grid.values())) * spec.repeats * (spec.split.folds or 1)
+    each = spec.repeats * (spec.split.folds or 1)
+    if spec.search:
+        each = each * spec.search.confirm + spec.search.trials
+    trials = math.prod(map(len, spec.grid.values())) * each
     if trials > MAX_TRIALS:
-        raise StudyError(f"A study may have at most {MAX_TRIALS:,} trials, not {trials:,}; narrow it, or search.")
+        raise StudyError(f"A study may have at most {MAX_TRIALS:,} trials, not {trials:,}.")
     points = [
         _point(spec, dict(zip(spec.grid, values, strict=True))) for values in itertools.product(*spec.grid.values())
     ]
@@ -57,7 +77,8 @@ def expand(spec: StudySpec) -> list[Point]:
 
 
 def _point(spec: StudySpec, axes: dict[str, Any]) -> Point:
-    given = dict(spec.params)
+    # Until its search has run, an arm stands on the first value of each searched parameter.
+    given = {name: values[0] for name, values in (spec.search.corners() if spec.search else {}).items()} | spec.params
     source: dict[str, str] = {}
     for name, value in axes.items():
         axis = spec.grid[name]
@@ -65,4 +86,4 @@ def _point(spec: StudySpec, axes: dict[str, Any]) -> Point:
             if key in source:
                 raise StudyError(f"One axis at most may set {key}, and both {source[key]} and {name} do.")
             given[key], source[key] = setting, name
-    return Point(axes, resolve(given))
+    return Point.of(axes, given, spec)

@@ -14,6 +14,8 @@ from study.validation import Section, explain, refuse_boolean
 from trainables import Config, Method
 from trainables.registry import METHODS, load_method
 
+NO_METHOD = f"Every cell needs a method, under params or grid: one of {', '.join(METHODS)}."
+
 
 class Common(Section):
     """The parameters that the platform itself acts on, whatever the method."""
@@ -21,6 +23,7 @@ class Common(Section):
     method: str
     protocol: Literal["grouped", "by_image"] = "grouped"
     train_fraction: float = Field(1.0, gt=0, le=1)
+    workers: int = Field(1, ge=1)
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ _adapter: Callable[[type], TypeAdapter] = functools.cache(TypeAdapter)
 def resolve(given: Mapping[str, Any]) -> Resolved:
     """Parameters that the method lacks are dropped: they are meant for the study's other methods."""
     if "method" not in given:
-        raise StudyError(f"Every cell needs a method, under params or grid: one of {', '.join(METHODS)}.")
+        raise StudyError(NO_METHOD)
     config_type, where = find_method(given["method"]).Config, f"the parameters of {given['method']}"
     types = {field.name: field.type for field in dataclasses.fields(config_type)}
     own = {name: value for name, value in given.items() if name in types}

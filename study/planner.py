@@ -1,5 +1,6 @@
 """Joins a study's cells to its data: trials, and the content-addressed fits behind them."""
 
+import copy
 import dataclasses
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -48,15 +49,19 @@ class Planner:
         self._stored: dict[tuple, tuple[str, Split]] = {}
         self._main = _Setting(datasets[None], spec.split, spec.select)
 
-    def plan(self, name: str, points: Iterable[Point], synthetic: bool) -> Plan:
+    def fresh(self) -> "Planner":
+        """A planner with no fits yet, which shares this one's splits."""
+        other = copy.copy(self)
+        other.fits = {}
+        return other
+
+    def plan(self, name: str, points: Iterable[Point], synthetic: bool, repeats: int | None = None) -> Plan:
+        repeats = repeats or self.spec.repeats * (self.spec.split.folds or 1)
         cells, trials = {}, []
         for point in points:
-            label = " · ".join(_label(axis, value) for axis, value in point.axes.items())
-            label = label or point.resolved.common.method
-            repeats = range(self.spec.repeats * (self.spec.split.folds or 1))
-            fits = [self.fit(point.resolved, repeat, f"{label} · repeat {repeat}") for repeat in repeats]
+            fits = [self.fit(point.resolved, repeat, f"{point.name} · repeat {repeat}") for repeat in range(repeats)]
             params = point.resolved.params
-            cell = Cell(digest(point.axes, params, fits[0].key)[:10], label, point.axes, params)
+            cell = Cell(digest(point.axes, params, fits[0].key)[:10], point.name, point.axes, params)
             cells[cell.id] = cell
             for repeat, fit in enumerate(fits):
                 trials.append(Trial(f"{cell.id}-{repeat}-{digest(fit.key)[:4]}", cell.id, repeat, fit.key))
@@ -98,14 +103,27 @@ class Planner:
         select = setting.select if method.selects_epoch else None
         key = f"{digest(recipe, select, start and recipe_of(start))}-{digest(code, start)[:12]}"
         work = config.work() * (steps * getattr(config, "batch_size", 0) + len(setting.dataset.labels))
-        fit = Fit(key, name, **recipe, select=setting.select, start=start, awaits=awaits, code=code, work=work)
+        fit = Fit(
+            key,
+            name,
+            **recipe,
+            select=setting.select,
+            start=start,
+            awaits=awaits,
+            code=code,
+            steps=steps,
+            work=work,
+            workers=resolved.common.workers,
+        )
         return self.fits.setdefault(key, fit)
 
     def _split(self, setting: _Setting, common: Common, repeat: int) -> tuple[str, Split]:
         dataset, protocol, fraction = setting.dataset, common.protocol, common.train_fraction
         identity = (id(dataset), protocol, fraction, repeat)
         if identity not in self._stored:
-            split = make_split(dataset, setting.split, protocol, self.spec.seed, repeat)
+            split = make_split(
+                dataset, setting.split, protocol, self.spec.seed, repeat, fixed_test=bool(self.spec.search)
+            )
             if setting is self._main:
                 self.splits[protocol, repeat] = split
             split = split.with_train_fraction(fraction, dataset, self.spec.seed + repeat)
@@ -128,8 +146,3 @@ class Planner:
         download = find_download(weights, resolved.params["backbone"], self.folder, self.spec.pretraining)
         self.downloads[download.key] = download
         return download.key, False
-
-
-def _label(axis: str, value: object) -> str:
-    """Names speak for themselves; numbers and the like need their axis."""
-    return value if isinstance(value, str) and value != "none" else f"{axis}={value}"

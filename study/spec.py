@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from study.analysis.spec import AnalysisSpec, PaperSpec
 from study.data.spec import DataSpec, SplitSpec
 from study.execution.spec import ResourcesSpec
+from study.search.spec import SearchSpec
 from study.validation import Section
 
 Params = dict[str, Any]
@@ -30,6 +31,7 @@ class StudySpec(Section):
     seed: int = Field(0, ge=0, lt=2**31)
     params: Params = {}
     grid: dict[str, Axis] = {}
+    search: SearchSpec | None = None
     pretraining: dict[str, PretrainingSpec] = {}
     select: str = "accuracy"
     baseline: Params = {}
@@ -49,10 +51,22 @@ class StudySpec(Section):
                 raise ValueError(f"grid.{name} must have at least one value")
             if name in self.params:
                 raise ValueError(f"{name} must be under params or under grid, not both")
+        if self.search:
+            if self.split.folds:
+                raise ValueError("a search holds one test set fixed, so it cannot go with split.folds")
+            if "candidate" in self.grid:
+                raise ValueError("a search adds the axis candidate, so the grid must not have one")
+            for name in self.search.space:
+                if any(name in setting for setting in self._given()):
+                    raise ValueError(f"{name} must be searched, or be under params or grid, not both")
         return self
 
     def settings(self) -> list[Params]:
-        """Every place where the grid's cells get parameters, one value a parameter."""
+        """Every place where the study's cells get parameters, one value a parameter."""
+        corners = self.search.corners() if self.search else {}
+        return self._given() + [{name: value} for name, values in corners.items() for value in values]
+
+    def _given(self) -> list[Params]:
         found = [self.params]
         for name, axis in self.grid.items():
             found += axis.values() if isinstance(axis, dict) else [{name: value} for value in axis]

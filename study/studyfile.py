@@ -75,11 +75,13 @@ def override(spec: StudySpec, overrides: Mapping[str, Any], where: str) -> Study
         if parents or key in StudySpec.model_fields:
             section = document
             for parent in parents:
-                section = section.setdefault(parent, {})
+                section[parent] = section.get(parent) or {}
+                section = section[parent]
                 if not isinstance(section, dict):
                     raise StudyError(f"In {where}, {key} cannot be set, since {parent} has no keys.")
             section[leaf] = value
         else:
+            (document.get("search") or {}).get("space", {}).pop(key, None)
             _set_parameter(document.setdefault("params", {}), document.setdefault("grid", {}), key, value)
     return _validate(document, where)
 

@@ -63,7 +63,10 @@ def ct_slice(label: str, build: Rng, rng: Rng) -> np.ndarray:
             glass = ellipse(side * rng.uniform(0.42, 0.55), rng.uniform(-0.05, 0.25), 0.2, rng.uniform(0.2, 0.35), 5)
             inside = inside + glass * rng.uniform(250, 600) * (1 + 0.2 * _texture(rng, 24))
     if label == "nodule":
-        radius, centre = rng.uniform(0.07, 0.13), (rng.choice([-1, 1]) * rng.uniform(0.38, 0.45), rng.uniform(-0.2, 0.2))
+        radius, centre = (
+            rng.uniform(0.07, 0.13),
+            (rng.choice([-1, 1]) * rng.uniform(0.38, 0.45), rng.uniform(-0.2, 0.2)),
+        )
         inside = inside + 880 * ellipse(*centre, radius, radius)
     body = ellipse(0, 0, 0.88 + 0.015 * shape[3], 0.68, 40) * (1030 + 45 * _texture(rng, 28)) - 1000
     table = 900 * (np.abs(canvas.y - 0.86 + 0.12 * canvas.x**2) < 0.015)

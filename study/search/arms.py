@@ -1,0 +1,51 @@
+"""The arms of a search, and the cells that they end in."""
+
+from dataclasses import dataclass, replace
+
+from study.digest import digest
+from study.errors import StudyError
+from study.grid import Point
+from study.planner import Planner
+from study.search.journal import Journal
+from study.search.space import probes, propose
+
+
+@dataclass(frozen=True)
+class Arm:
+    """`id` changes with anything that would make earlier attempts incomparable, but not with the budget."""
+
+    id: str
+    point: Point
+    budget: int
+
+
+def find_arms(points: list[Point], planner: Planner) -> list[Arm]:
+    """An arm whose method has none of the searched parameters has nothing to try."""
+    spec, scratch = planner.spec, planner.fresh()
+    assert spec.search
+    rules = spec.search.model_dump(include={"space", "stop_early"})
+    arms = []
+    for point in points:
+        tried = [(scratch.fit(p.resolved, 0, p.name).key, p.resolved.params) for p in probes(point, spec)]
+        applies = propose(point, spec, lambda name, *_, point=point: point.given[name])  # type: ignore[misc]
+        arms.append(Arm(digest(point.axes, tried, rules, spec.select)[:10], point, spec.search.trials * bool(applies)))
+    return arms
+
+
+def is_complete(arms: list[Arm], journal: Journal) -> bool:
+    return all(len(journal.ended(arm.id, arm.budget)) == arm.budget for arm in arms)
+
+
+def candidates(arms: list[Arm], journal: Journal, planner: Planner) -> list[Point]:
+    """Each arm's best distinct proposals that trained to the end, best first, on a new axis `candidate`."""
+    spec, points = planner.spec, []
+    assert spec.search
+    for arm in arms:
+        ended = journal.ended(arm.id, arm.budget)
+        finished = sorted((a for a in ended if a.status == "finished"), key=lambda a: (-(a.value or 0), a.number))
+        if ended and not finished:
+            raise StudyError(f"No search trial of {arm.point.name} finished; the first ended with: {ended[0].error}")
+        distinct = list({digest(attempt.params): attempt.params for attempt in finished}.values()) or [{}]
+        for rank, params in enumerate(distinct[: spec.search.confirm], 1):
+            points.append(replace(arm.point.having(params, spec), axes=arm.point.axes | {"candidate": rank}))
+    return points

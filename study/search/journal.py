@@ -1,0 +1,49 @@
+"""What a search has tried, in a file that other processes read without Optuna."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from study.atomic import write_text
+from study.folder import StudyFolder
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """`search` identifies the arm with its space, data and code. `curve` is the best score by percent trained."""
+
+    search: str
+    arm: str
+    number: int
+    status: Literal["running", "finished", "stopped", "failed"]
+    params: dict[str, Any]
+    fit: str
+    value: float | None
+    curve: dict[int, float]
+    steps: int
+    seconds: float
+    error: str | None
+
+    @property
+    def id(self) -> str:
+        return f"search-{self.search}-{self.number}"
+
+
+class Journal(BaseModel):
+    """`importances` has each parameter's share of the variation in score, by search."""
+
+    format: int = 1
+    attempts: list[Attempt] = []
+    importances: dict[str, dict[str, float]] = {}
+
+    @classmethod
+    def load(cls, folder: StudyFolder) -> "Journal":
+        path = folder.path / "search.json"
+        return cls.model_validate_json(path.read_bytes()) if path.exists() else cls()
+
+    def save(self, folder: StudyFolder) -> None:
+        write_text(folder.path / "search.json", self.model_dump_json())
+
+    def ended(self, search: str, budget: int) -> list[Attempt]:
+        return [a for a in self.attempts if a.search == search and a.number < budget and a.status != "running"]
