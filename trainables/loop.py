@@ -84,7 +84,7 @@ class Run:
         self.method.to(memory_format=runtime.memory_format)
         if runtime.device == "cpu" and runtime.channels_last:
             use_matrix_products(self.method)
-        self._feed = Feed(job.pixels, job.pixels_key, self.method, runtime)
+        self.feed = Feed(job.pixels, job.pixels_key, self.method, runtime)
         # Seeded anew, so that methods of unequal size still draw the same augmentations.
         self._random.manual_seed(job.seed + 2**32)
 
@@ -105,7 +105,7 @@ class Run:
             epoch, offset = divmod(position.step, self.schedule.epoch_steps)
             if offset == 0 or not batches:
                 batches = self.draw_batches(epoch)
-            taken, labels = self._feed.take(batches[offset]), self._labels[batches[offset]]
+            taken, labels = self.feed.take(batches[offset]), self._labels[batches[offset]]
             method.phase = method.phase_at(position.step, self.schedule.steps)
             if self._graphed:
                 names = self._graphed(self._step, taken, labels, method.phase)
@@ -128,7 +128,7 @@ class Run:
         return list(self._upload(self._train[order]).split(job.config.batch_size))
 
     def _step(self, taken: Tensor, labels: Tensor) -> tuple[str, ...]:
-        inputs = self._feed.prepare(taken)
+        inputs = self.feed.prepare(taken)
         with self.runtime.autocast():
             losses = self.method.step(inputs, labels)
         for name, loss in losses.items():
@@ -171,7 +171,7 @@ class Run:
     def _score(self, rows: Tensor) -> Tensor:
         """Always float32: bf16 would round scores into ties, and differently on each machine."""
         self.method.eval()
-        outputs = torch.cat([self.method.score(inputs) for inputs, _ in self._feed.plain(rows)]).float().cpu()
+        outputs = torch.cat([self.method.score(inputs) for inputs, _ in self.feed.plain(rows)]).float().cpu()
         if not outputs.isfinite().all():
             raise Diverged(f"the outputs hold NaN or infinity after step {self.position.step}")
         return outputs
@@ -180,13 +180,13 @@ class Run:
         job, method, position = self.job, self.method, self.position
         method.eval()
         with torch.no_grad():
-            pictures = method.pictures(self._feed.images(self._val[:: max(len(job.val) // _PICTURES, 1)][:_PICTURES]))
+            pictures = method.pictures(self.feed.images(self._val[:: max(len(job.val) // _PICTURES, 1)][:_PICTURES]))
             best = dict(self._best)
             val_outputs = best.pop("/outputs", None)
             if best:
                 method.load_weights(best)
             train = self._upload(self._train)
-            method.finish(lambda: ((inputs, self._labels[rows]) for inputs, rows in self._feed.plain(train)))
+            method.finish(lambda: ((inputs, self._labels[rows]) for inputs, rows in self.feed.plain(train)))
         if val_outputs is None or type(method).finish is not Method.finish:
             val_outputs = self._score(self._val)
         chosen = position.step if position.best_round is None else position.history[position.best_round]["step"]
