@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from trainables.classifier import FEATURES, Classifier, ClassifierConfig
-from trainables.losses import class_losses, source_loss, ssim_loss
+from trainables.losses import class_losses, separation_loss, source_loss, ssim_loss
 from trainables.method import Task
 from trainables.networks.auxiliary import DNet, RNet
 
@@ -66,7 +66,7 @@ class AuxCNN(Classifier[AuxCNNConfig]):
             # D-Net's update leaves F-Net and R-Net as they were, so their one forward pass serves both.
             source, classes = self.d_net(torch.cat([images, rebuilt.detach()]))
             real, fake = source.chunk(2)
-            told_apart = (source_loss(real, real=True) + source_loss(fake, real=False)) / 2
+            told_apart = separation_loss(real, fake)
             losses["discriminator"] = self._adversarial(told_apart, classes, torch.cat([labels, labels]))
             self.d_optimizer.minimize(losses["discriminator"])
 

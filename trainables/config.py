@@ -5,6 +5,11 @@ from typing import Any, Literal
 
 from trainables.view import View
 
+OptimizerName = Literal["adam", "rmsprop", "adagrad"]
+
+PRESET: Any = None
+"""The default of a parameter whose value in the paper depends on another parameter: see `Config.preset`."""
+
 
 def after_training(default: Any) -> Any:
     """Declare a parameter that only `Method.decide` reads, so that all its values share one fit."""
@@ -14,6 +19,12 @@ def after_training(default: Any) -> Any:
 @dataclass(frozen=True, kw_only=True)
 class Config(View):
     """The base of every config, and all that a method without steps needs."""
+
+    def preset(self, **values: Any) -> None:
+        """Give each of these parameters its value, unless the user gave one. Call it first in `__post_init__`."""
+        for name, value in values.items():
+            if getattr(self, name) is PRESET:
+                object.__setattr__(self, name, value)
 
     def unused(self) -> set[str]:
         """Parameters that the others switch off. Configs that differ only in these share a fit."""
@@ -37,7 +48,7 @@ class Training(Config):
     patience: int | None = None
     precision: Literal["auto", "fp32", "bf16"] = "auto"
 
-    optimizer: Literal["adam", "rmsprop", "adagrad"] = "adam"
+    optimizer: OptimizerName = "adam"
     lr: float = 1e-3
     beta1: float = 0.9
     weight_decay: float = 0.0
@@ -66,6 +77,11 @@ class Training(Config):
         self.require("augment_probability", 0 <= self.augment_probability <= 1, "between 0 and 1")
         for name in ("weight_decay", "rotation", "jitter", "noise"):
             self.require(name, getattr(self, name) >= 0, "at least 0")
+
+    def preset_budget(self, **budget: int) -> None:
+        """The paper's `epochs` or `steps`, unless the user gave either: it must not cut a longer budget short."""
+        if self.epochs is None and self.steps is None:
+            self.preset(**budget)
 
     def unused(self) -> set[str]:
         unused = super().unused()

@@ -1,8 +1,12 @@
 """Losses that several methods share. All take logits and compute in float32."""
 
+from typing import Literal
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+
+GANLoss = Literal["ce", "ls", "wasserstein"]
 
 
 def class_losses(logits: Tensor, labels: Tensor) -> Tensor:
@@ -23,9 +27,21 @@ def focal_losses(logits: Tensor, labels: Tensor, gamma: float, alpha: float, pos
     return losses if positive is None else losses * torch.where(labels == positive, alpha, 1 - alpha)
 
 
-def source_loss(logits: Tensor, real: bool) -> Tensor:
-    """Binary cross-entropy of a discriminator's logits against one answer for them all."""
-    return F.softplus(-logits.float() if real else logits.float()).mean()
+def source_loss(logits: Tensor, real: bool, kind: GANLoss = "ce") -> Tensor:
+    """How far a discriminator's outputs are from one answer for them all.
+
+    `ce` is binary cross-entropy, `ls` the squared distance from 1 or 0, and `wasserstein` the signed mean.
+    """
+    logits = logits.float()
+    if kind == "ls":
+        return (logits - float(real)).square().mean()
+    wrongness = -logits if real else logits
+    return (F.softplus(wrongness) if kind == "ce" else wrongness).mean()
+
+
+def separation_loss(real: Tensor, fake: Tensor, kind: GANLoss = "ce") -> Tensor:
+    """A discriminator's loss, from its outputs on real and on made images."""
+    return (source_loss(real, True, kind) + source_loss(fake, False, kind)) / 2
 
 
 def ssim_loss(first: Tensor, second: Tensor, constant: float = 1e-6) -> Tensor:

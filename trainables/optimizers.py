@@ -1,5 +1,6 @@
 """The optimiser that a config names, in its fastest form for the device."""
 
+import functools
 from collections.abc import Mapping
 
 import torch
@@ -14,7 +15,12 @@ class Optimizer:
     def __init__(self, weights: list[nn.Parameter], config: Training, clip_norm: float | None) -> None:
         self.weights = weights
         self.clip_norm = clip_norm
-        self.rule = _create_rule(weights, config)
+        self._config = config
+
+    @functools.cached_property
+    def rule(self) -> torch.optim.Optimizer:
+        """Made at first use. AdaGrad lays out its sums at once, and the weights' layout changes after `__init__`."""
+        return _create_rule(self.weights, self._config)
 
     def minimize(self, loss: Tensor, retain_graph: bool = False) -> None:
         """One update. Gradients pass through other networks in `loss`, but none is computed for them."""

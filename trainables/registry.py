@@ -5,7 +5,17 @@ import pkgutil
 
 from trainables.method import Method
 
-METHODS = {"classifier": "trainables.classifier:Classifier", "auxcnn": "trainables.auxcnn:AuxCNN"}
+METHODS = {
+    "classifier": "trainables.classifier:Classifier",
+    "auxcnn": "trainables.auxcnn:AuxCNN",
+    "acgan": "trainables.acgan:ACGAN",
+    "bigan": "trainables.bigan:BiGAN",
+    "cyclegan": "trainables.cyclegan:CycleGAN",
+    "autoencoder": "trainables.autoencoder:Autoencoder",
+    "untrained_encoder": "trainables.untrained_encoder:UntrainedEncoder",
+    "transfer": "trainables.transfer:Transfer",
+    "random_forest": "trainables.random_forest:RandomForest",
+}
 
 
 def load_method(name: str) -> type[Method]:

@@ -81,6 +81,8 @@ class Supervised(Method[S]):
             # Only new images compete, or a mislabelled one would be replayed for ever.
             new = losses.detach()[: -room if self.phase == "replay" else None]
             worst = new.topk(min(room, len(new))).indices
-            self.hard_inputs[: len(worst)] = inputs[worst]
-            self.hard_labels[: len(worst)] = labels[worst]
+            if len(worst) < room:
+                worst = worst.repeat(room)[:room]
+            self.hard_inputs.copy_(inputs[worst])
+            self.hard_labels.copy_(labels[worst])
         return losses.mean()

@@ -1,5 +1,6 @@
 """What every registered method must do."""
 
+import dataclasses
 import functools
 
 import numpy as np
@@ -11,14 +12,38 @@ from trainables.feed import as_images
 from trainables.registry import METHODS
 
 _RESNET = {"backbone": "resnet12", "weights": "none", "image_size": 16, "epochs": 10}
-TINY = {"classifier": _RESNET | {"hard_fraction": 0.25}, "auxcnn": _RESNET}
+_ACGAN = {"image_size": 16, "width": 8, "batch_size": 16, "epochs": 15, "lr": 1e-3}
+_DETECTOR = {"image_size": 16, "width": 4, "steps": 30, "batch_size": 8}
+TINY = {
+    "classifier": _RESNET | {"hard_fraction": 0.25},
+    "auxcnn": _RESNET | {"epochs": 8},
+    "acgan": _ACGAN,
+    "bigan": _DETECTOR | {"latent": 64},
+    "cyclegan": _DETECTOR | {"blocks": 1, "steps": 12},
+    "autoencoder": _DETECTOR,
+    "untrained_encoder": {"image_size": 16, "width": 4},
+    "transfer": _RESNET | {"hard_fraction": 0.25, "batch_size": 8},
+    "random_forest": {"image_size": 16, "trees": 20},
+}
+VARIANTS = {
+    "acgan/odena": {"architecture": "odena", "width": 2, "optimizer": "adagrad", "lr": 5e-3, "batch_size": 8},
+    "acgan/control": {"generator": False},
+    "bigan/wasserstein": {"gan_loss": "wasserstein"},
+    "cyclegan/wasserstein": {"gan_loss": "wasserstein", "critic_steps": 2},
+    "autoencoder/pb_cae": {"architecture": "pb_cae", "latent": 16, "density": "latent"},
+    "transfer/all_layers": {"frozen": False, "head": "linear", "lr": 1e-3},
+}
 
-pytestmark = [pytest.mark.parametrize("device", DEVICES), pytest.mark.parametrize("name", METHODS)]
+pytestmark = [pytest.mark.parametrize("device", DEVICES), pytest.mark.parametrize("name", [*METHODS, *VARIANTS])]
 
 
 @functools.cache
 def trained(name, device):
-    job = toy_job(name, **TINY[name])
+    method = name.partition("/")[0]
+    job = toy_job(method, **TINY[method] | VARIANTS.get(name, {}))
+    # The detectors tell images apart by how their values spread, so the noise must not outweigh the spot.
+    pixels = np.where(job.pixels < 130, job.pixels // 4, 200 + (job.pixels - 130) // 4)
+    job = dataclasses.replace(job, pixels=pixels, pixels_key="quiet toy")
     return job, *train(job, device)
 
 

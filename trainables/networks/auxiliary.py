@@ -18,9 +18,7 @@ class RNet(nn.Sequential):
         layers.append(nn.Unflatten(1, (width, side, side)))
         for _ in range(doublings - 1):
             half = max(width // 2, 1)
-            # One group a channel is instance norm, without InstanceNorm2d's copy out of channels-last.
-            norm = nn.GroupNorm(half, half, affine=False)
-            layers += [nn.ConvTranspose2d(width, half, 4, 2, 1, bias=False), norm, nn.ReLU(True)]
+            layers += [nn.ConvTranspose2d(width, half, 4, 2, 1, bias=False), nn.InstanceNorm2d(half), nn.ReLU(True)]
             width = half
         super().__init__(*layers, nn.ConvTranspose2d(width, channels, 4, 2, 1), nn.Tanh())
         xavier(self)

@@ -15,3 +15,14 @@ def xavier(network: M) -> M:
             if layer.bias is not None:
                 nn.init.zeros_(layer.bias)
     return network
+
+
+def small_normal(network: M) -> M:
+    """DCGAN's start: weights from N(0, 0.02), batch-norm scales from N(1, 0.02), and zero biases."""
+    for layer in network.modules():
+        is_norm = isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d)
+        if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.Linear | nn.BatchNorm1d | nn.BatchNorm2d):
+            nn.init.normal_(layer.weight, float(is_norm), 0.02)
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)
+    return network
