@@ -20,7 +20,7 @@ TINY = {
     "acgan": _ACGAN,
     "bigan": _DETECTOR | {"latent": 64},
     "cyclegan": _DETECTOR | {"blocks": 1, "steps": 12},
-    "autoencoder": _DETECTOR,
+    "autoencoder": _DETECTOR | {"image_size": 32, "width": 8},
     "untrained_encoder": {"image_size": 16, "width": 4},
     "transfer": _RESNET | {"hard_fraction": 0.25, "batch_size": 8},
     "random_forest": {"image_size": 16, "trees": 20},

@@ -1,4 +1,4 @@
-"""The one backbone factory: any timm model by name, AuxCNN's two odd ResNets, and AlexNet.
+"""The one backbone factory: any timm model by name, three ResNets that timm lacks, and AlexNet.
 
 timm and torchvision take seconds to import, so they load only when a network is really needed.
 """
@@ -14,11 +14,13 @@ from trainables.method import Task
 from trainables.networks.initialisation import xavier
 
 SHALLOW_RESNETS = {"resnet12": (2, 2), "resnet44": (7, 7, 7)}
+WITHOUT_IMAGENET = (*SHALLOW_RESNETS, "resnet18_small")
 
 # Billions of multiply-adds in one forward pass at 224 px, and millions of weights.
 _SIZES = {
     "resnet12": (1.0, 1),
     "resnet18": (1.8, 11),
+    "resnet18_small": (27.2, 11),
     "resnet34": (3.7, 21),
     "resnet44": (4.8, 11),
     "resnet50": (4.1, 24),
@@ -94,6 +96,10 @@ def create_network(name: str, channels: int, image_size: int) -> tuple[nn.Module
         for missing in range(len(blocks) + 1, 5):
             net.add_module(f"layer{missing}", nn.Identity())
         return net, widths[-1]
+    if name == "resnet18_small":  # MedMNIST's, for 28 px: the stem keeps the image's size.
+        net, features = create_network("resnet18", channels, image_size)
+        net.conv1, net.maxpool = nn.Conv2d(channels, 64, 3, 1, 1, bias=False), nn.Identity()
+        return net, features
     options: dict = {"zero_init_last": False} if name.startswith("resnet") else {}
     if timm.get_pretrained_cfg(name).fixed_input_size:  # type: ignore[union-attr]
         options["img_size"] = image_size
@@ -108,9 +114,8 @@ def check_backbone(name: str) -> None:
 
     if not timm.is_model(name):
         nearest = difflib.get_close_matches(name, [*_SIZES, *timm.list_models()], n=1, cutoff=0)[0]
-        raise ValueError(
-            f"backbone must be a timm model, alexnet, resnet12 or resnet44, not {name!r}; did you mean {nearest!r}?"
-        )
+        own = ", ".join(["alexnet", *WITHOUT_IMAGENET])
+        raise ValueError(f"backbone must be a timm model or one of {own}, not {name!r}; did you mean {nearest!r}?")
 
 
 def backbone_work(name: str, image_size: int) -> float:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from trainables.method import Task
-from trainables.networks.backbones import SHALLOW_RESNETS, Backbone
+from trainables.networks.backbones import WITHOUT_IMAGENET, Backbone
 
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -16,7 +16,7 @@ def imagenet_weights(backbone: str) -> dict[str, Tensor]:
     import timm
     import torchvision
 
-    if backbone in SHALLOW_RESNETS:
+    if backbone in WITHOUT_IMAGENET:
         raise ValueError(f"weights must be none for {backbone}, which has no ImageNet weights")
     try:
         if backbone == "alexnet":
