@@ -9,7 +9,12 @@ import typer
 from study.errors import StudyError
 
 StudyName = Annotated[str, typer.Argument(metavar="STUDY", help="A shipped study's name, or a YAML file.")]
-Out = Annotated[str, typer.Option("--out", metavar="DIR", help="The folder of results.")]
+Out = Annotated[
+    str, typer.Option("--out", metavar="DIR", envvar="STUDY_OUT", help="The folder of results, or an s3:// address.")
+]
+ClusterFile = Annotated[
+    str | None, typer.Option("--cluster", metavar="FILE", help="Do it on the head of this `ray up` cluster.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 DEFAULT_OUT = "runs"
@@ -21,7 +26,9 @@ def new_app(help_text: str | None = None) -> typer.Typer:
 
 def run_app(app: typer.Typer, name: str) -> None:
     """A mistake of the user's, or a refusal by the system, ends in one sentence and status 2."""
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(ending) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(ending, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name=name)
     except (StudyError, OSError) as error:

@@ -49,6 +49,10 @@ class Watcher:
         return [key for key, state in self.states.items() if state.status == status]
 
 
-def record_failure(store: Store, key: str, cause: str) -> None:
+def note_progress(store: Store, key: str, **facts: Any) -> None:
     progress = store.read("progress", key)
-    store.write("progress", key, {**(progress.facts if progress else {}), "error": cause}, {})
+    store.write("progress", key, {"history": [], "done": 0, **(progress.facts if progress else {}), **facts}, {})
+
+
+def record_failure(store: Store, key: str, cause: str) -> None:
+    note_progress(store, key, error=cause)

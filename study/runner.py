@@ -1,24 +1,28 @@
 """Carries out a plan: Ray Tune trains and MLflow mirrors, each in a process of its own, while this one watches."""
 
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-
-from filelock import FileLock, Timeout
 
 from study.analysis.files import write_inputs, write_results, write_trials
 from study.analysis.results import Results, collect_results
+from study.atomic import sweep
 from study.console.display import Display
 from study.errors import StudyError
-from study.execution.launch import training
+from study.execution.launch import Trainer, find_address, training
 from study.fit import recipe_of
 from study.folder import StudyFolder
 from study.plan import Plan
 from study.planner import Planner
 from study.progress import Watcher
+from study.remote import Unreachable
 from study.tracking.launch import mirroring
+from trainables import Task
+from trainables.parallel import check_parallel
 from trainables.registry import load_method
 
-_POLL_SECONDS = 0.2
+_TRAIN = "study.execution.queue:train_keys"
 
 
 @dataclass(frozen=True)
@@ -46,52 +50,125 @@ class Prepared:
 
     def check(self, keys: list[str]) -> None:
         """Refuse now whatever would fail these fits later."""
-        for fit in (self.plan.fits[key] for key in keys):
+        fits = (self.plan.fits[key] for key in keys)
+        for fit in {(fit.method, repr(fit.params), fit.workers): fit for fit in fits}.values():
+            method = load_method(fit.method)
             try:
-                load_method(fit.method).Config(**fit.params).check()
+                (config := method.Config(**fit.params)).check()
+                if fit.workers > 1:
+                    check_parallel(method(config, Task(**fit.task)), fit.workers)
             except ValueError as error:
                 raise StudyError(f"For {fit.name}, {error}{'' if str(error).endswith('?') else '.'}") from None
 
 
-def run_study(prepared: Prepared, quiet: bool) -> Results:
-    plan, folder = prepared.plan, prepared.folder
-    display = Display(plan, folder, quiet)
-    folder.path.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder.path / ".lock")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        display.say(f"Waiting for another run of {plan.name} in this output folder to end.")
-        lock.acquire()
-    try:
-        return _run(prepared, display)
-    finally:
-        lock.release()
+class Session:
+    """One run's hold on a study: its console, and a Ray that starts when first needed."""
 
+    def __init__(self, prepared: Prepared, display: Display, address: str | None, stack: ExitStack) -> None:
+        self.display = display
+        self._folder, self._address, self._stack = prepared.folder, address, stack
+        spec = prepared.plan.spec
+        self._methods = [*spec.methods(), *(each.params.get("method", "") for each in spec.pretraining.values())]
+        self._trainer: Trainer | None = None
 
-def _run(prepared: Prepared, display: Display) -> Results:
-    plan, folder, store = prepared.plan, prepared.folder, prepared.folder.output.store
-    watcher = prepared.watcher()
-    missing = [key for key, state in watcher.states.items() if state.status != "finished"]
-    prepared.check(missing)
-    for start in {plan.fits[key].start for key in missing} & set(prepared.planner.downloads):
-        prepared.planner.downloads[str(start)].fetch(store)
-    display.introduce(prepared.counts(watcher))
+    @property
+    def trainer(self) -> Trainer:
+        return self._trainer or self._start_ray()
 
-    for key in missing:
-        store.delete("progress", key)  # An earlier failure is tried again.
-    watcher = prepared.watcher() if missing else watcher
-    folder.save_plan(plan)
-    write_inputs(folder, prepared.planner.datasets[None], prepared.planner.splits)
-    with mirroring(folder, display.say):
+    def _start_ray(self) -> Trainer:
+        self._trainer = self._stack.enter_context(training(self._folder, self._address, self._methods))
+        return self._trainer
+
+    def ready(self, prepared: Prepared, keys: list[str]) -> None:
+        """Put all that the fits `keys` need into the store."""
+        plan, store = prepared.plan, self._folder.output.store
+        prepared.check(keys)
+        if keys and not self._trainer:
+            self._start_ray()  # It starts while the rest is done.
+        for start in {plan.fits[key].start for key in keys} & set(prepared.planner.downloads):
+            prepared.planner.downloads[str(start)].fetch(store)
+        store.share_pixels({plan.fits[key].pixels for key in keys})
+        for key in store.keys("progress") & set(keys):
+            store.delete("progress", key)  # An earlier failure is tried again.
+        self._folder.save_plan(plan)
+
+    def train(self, prepared: Prepared, keys: list[str]) -> None:
+        self.ready(prepared, keys)
+        if keys:
+            self.trainer.submit(_TRAIN, keys=keys)
+            self._watch(prepared, keys)
+
+    def complete(self, prepared: Prepared) -> Results:
+        """Train what the plan lacks, and write its results."""
+        plan, folder = prepared.plan, self._folder
+        watcher = _sound_fits(prepared)
+        missing = [key for key, state in watcher.states.items() if state.status != "finished"]
+        self.ready(prepared, missing)
+        self.display.introduce(prepared.counts(watcher))
         if missing:
-            with training(folder, missing) as trainer, display.following(watcher) as refresh:
-                while not all(state.ended for state in watcher.states.values()):
-                    time.sleep(_POLL_SECONDS)
-                    trainer.check()
-                    refresh(watcher.poll(), trainer.resources())
-        results = collect_results(folder, plan)
-        write_results(folder, results)
-    write_trials(folder, results)
-    display.conclude(results)
-    return results
+            self.trainer.submit(_TRAIN, keys=missing)
+        write_inputs(folder, prepared.planner.datasets[None], prepared.planner.splits)
+        with mirroring(folder, self.display.say, live=bool(missing)):
+            try:
+                if missing:
+                    folder.publish()
+                    self._watch(prepared, missing)
+            finally:
+                self._stack.close()  # Training ends before the mirror says that it has.
+                self._trainer = None
+            _tidy(prepared)
+            results = collect_results(folder, plan)
+            write_results(folder, results)
+        write_trials(folder, results)
+        folder.publish()
+        self.display.conclude(results)
+        return results
+
+    def _watch(self, prepared: Prepared, keys: list[str]) -> None:
+        watcher, pause = prepared.watcher(), 2 if self._folder.output.url else 0.1 + len(keys) / 5000
+        with self.display.following(watcher) as refresh:
+            is_busy = True
+            while is_busy and not all(watcher.states[key].ended for key in keys):
+                time.sleep(pause)
+                is_busy = self.trainer.busy()
+                with suppress(Unreachable):  # If it lasts, the driver says so.
+                    refresh(watcher.poll(), self.trainer.resources)
+
+
+@contextmanager
+def open_session(prepared: Prepared, quiet: bool, address: str | None = None) -> Iterator[Session]:
+    folder, display = prepared.folder, Display(prepared.plan, prepared.folder, quiet)
+    address = find_address(address)
+    waiting = f"Waiting for another run of {folder.name} in this output folder to end."
+    with folder.running(lambda: display.say(waiting)), ExitStack() as stack:
+        folder.output.store.sweep()
+        sweep(folder.path)
+        yield Session(prepared, display, address, stack)
+
+
+def run_study(prepared: Prepared, quiet: bool, address: str | None = None) -> Results:
+    with open_session(prepared, quiet, address) as session:
+        return session.complete(prepared)
+
+
+def _sound_fits(prepared: Prepared) -> Watcher:
+    """A fit whose weights are lost is trained again. Sizes tell; weights that are about to be used are read."""
+    store, fits, watcher = prepared.folder.output.store, prepared.plan.fits, prepared.watcher()
+    finished = set(watcher.with_status("finished"))
+    for key in {fit.start for fit in fits.values() if fit.key not in finished} & finished:
+        store.read("weights", str(key))
+    sizes = store.sizes("weights")
+    lost = [key for key in finished if watcher.states[key].facts["weights_bytes"] != sizes.get(key)]
+    for key in lost:
+        store.delete("records", key)
+    return _sound_fits(prepared) if lost else watcher
+
+
+def _tidy(prepared: Prepared) -> None:
+    """Finished fits keep only their chosen weights, even if their worker was killed as it ended."""
+    store = prepared.folder.output.store
+    store.sweep()
+    for kind in ("checkpoints", "progress"):
+        for key in store.keys(kind) & set(prepared.plan.fits):
+            if store.read("records", key):
+                store.delete(kind, key)

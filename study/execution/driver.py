@@ -1,69 +1,60 @@
-"""The process that runs Ray Tune over a plan's missing fits. `launch` starts it."""
+"""The process that talks to Ray. `launch` starts it and sends it jobs; it ends when that process does."""
 
-import contextlib
-import json
-import os
+import pkgutil
+import queue
 import shutil
 import sys
 import threading
+import traceback
 from pathlib import Path
+from typing import Any
 
-import psutil
-import ray
-from ray import tune
-
-from study.atomic import write_text
-from study.children import parent_is_done
+from study.children import die, from_parent, kill_own_tree, to_parent
 from study.errors import StudyError
-from study.execution.queue import FitQueue
-from study.execution.resources import choose_resources, describe
-from study.execution.trainable import train_fits
 from study.folder import Output, StudyFolder
 
-_RETRIES = 2
 
+def drive(folder: StudyFolder, scratch: Path, address: str, jobs: "queue.Queue[dict[str, Any]]") -> None:
+    from study.execution.cluster import Cluster, join_cluster, start_private_ray
+    from study.execution.nodes import check_shared
 
-def drive(folder: StudyFolder, scratch: Path) -> None:
-    plan, store = folder.load_plan(), folder.output.store
-    fits = [plan.fits[key] for key in json.loads((scratch / "keys.json").read_text())]
-    ray.init(address="local", include_dashboard=False, _temp_dir=str(scratch / "ray"))
-    found = ray.cluster_resources()
-    request = choose_resources(plan.spec.resources, found, len(plan.fits))
-    write_text(scratch / "resources", describe(found))
-    tune.Tuner(
-        tune.with_resources(train_fits, request),
-        tune_config=tune.TuneConfig(
-            search_alg=FitQueue(store, fits, int(request["CPU"])),
-            num_samples=len(fits),
-            max_concurrent_trials=2 * int(found["CPU"]),
-            reuse_actors=True,
-            trial_dirname_creator=lambda trial: trial.trial_id,
-        ),
-        run_config=tune.RunConfig(
-            storage_path=str(scratch / "tune"), verbose=0, failure_config=tune.FailureConfig(_RETRIES)
-        ),
-    ).fit()
-
-
-def _end_with_parent(scratch: Path) -> None:
-    """All that matters is in the store, so Ray's processes are ended outright, which saves seconds."""
-    parent_is_done().wait()
-    for process in psutil.Process().children(recursive=True):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            process.kill()
-    shutil.rmtree(scratch, ignore_errors=True)
-    os._exit(0)
-
-
-def main(out: str, name: str, scratch: str) -> None:
-    ending = threading.Thread(target=_end_with_parent, args=(Path(scratch),), daemon=True)
-    ending.start()
-    try:
-        drive(StudyFolder(Output.at(out), name), Path(scratch))
-    except StudyError as refusal:
-        write_text(Path(scratch, "refusal"), str(refusal))
+    if address:
+        nodes = join_cluster(address, scratch / "code", lambda text: to_parent(resources=text))
     else:
-        ending.join(30)
+        nodes = start_private_ray(scratch)
+    cluster = Cluster(folder.output.store, nodes, scratch, to_parent)
+    while True:
+        job = jobs.get()
+        cluster.plan_for(folder.load_plan())
+        if address and (fit := next(iter(cluster.plan.fits.values()), None)):
+            check_shared(cluster.store, fit.split)
+        pkgutil.resolve_name(job["function"])(folder, cluster, **job["arguments"])
+        to_parent(done=job["function"])
+
+
+def _listen(scratch: Path, jobs: "queue.Queue[dict[str, Any]]") -> None:
+    """All that matters is in the store, so at the end Ray's processes are killed outright, which saves seconds."""
+    for job in from_parent():
+        jobs.put(job)
+    kill_own_tree()
+    shutil.rmtree(scratch, ignore_errors=True)
+    die()
+
+
+def main(out: str, name: str, scratch: str, address: str) -> None:
+    jobs: queue.Queue[dict[str, Any]] = queue.Queue()
+    listener = threading.Thread(target=_listen, args=(Path(scratch), jobs), daemon=True)
+    listener.start()
+    folder = StudyFolder(Output.at(out), name)
+    try:
+        drive(folder, Path(scratch), address, jobs)
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause and not isinstance(cause, StudyError | OSError):  # Tune wraps what a searcher raises.
+            cause = cause.__cause__ or cause.__context__
+        to_parent(refusal=str(cause or f"Ray failed ({type(error).__name__}); see {folder.path / 'ray.log'}."))
+        traceback.print_exc()
+    listener.join()
 
 
 if __name__ == "__main__":

@@ -1,47 +1,49 @@
-"""Hands Ray Tune the fits: the longest first, and none before the pretraining that it awaits."""
+"""Hands Ray Tune the packs of a plan's fits."""
 
-from collections import Counter
-from dataclasses import asdict
+import itertools
 from typing import Any
 
 from ray.tune.search import Searcher
 
-from study.fit import Fit
-from study.progress import record_failure
-from study.store import Store
+from study.execution.cluster import Cluster
+from study.execution.packing import Pack, Packer
+from study.folder import StudyFolder
+
+
+def train_keys(folder: StudyFolder, cluster: Cluster, keys: list[str]) -> None:
+    """Data-parallel fits take turns with the rest: an idle actor that Tune keeps for reuse would starve them."""
+    fits = cluster.plan.fits
+    packer = Packer(cluster.store, [fits[key] for key in keys], cluster.request, cluster.slots)
+    for parallel in itertools.cycle((True, False)):
+        if first := packer.take(parallel):
+            cluster.tune(FitQueue(cluster, packer, first))
+        elif not packer.waiting:
+            return
 
 
 class FitQueue(Searcher):
-    def __init__(self, store: Store, fits: list[Fit], threads: int) -> None:
+    """Suggests `first` and then packs of its kind, until no more can become ready."""
+
+    def __init__(self, cluster: Cluster, packer: Packer, first: Pack) -> None:
         super().__init__()
-        self._store, self._threads = store, threads
-        awaited = Counter(fit.start for fit in fits if fit.awaits)
-        self._waiting = sorted(fits, key=lambda fit: (fit.key not in awaited, -fit.work))
-        self._unfinished = {fit.key for fit in fits}
-        self._running: dict[str, Fit] = {}
+        self._cluster, self._packer, self._parallel = cluster, packer, first.fits[0].workers > 1
+        self._next: Pack | None = first
+        self._running: dict[str, Pack] = {}
 
     def suggest(self, trial_id: str) -> dict[str, Any] | str | None:  # type: ignore[override]
-        fit = next((fit for fit in self._waiting if fit.start not in self._unfinished), None)
-        if fit is None:
-            return None if self._waiting else Searcher.FINISHED
-        self._waiting.remove(fit)
-        self._running[trial_id] = fit
-        return {"store": str(self._store.root), "fits": [asdict(fit)], "threads": self._threads}
+        # Each data-parallel trial has processes of its own that wait with it, so few are started ahead.
+        if self._parallel and sum(pack.fits[0].workers for pack in self._running.values()) >= self._cluster.slots:
+            return None
+        pack, self._next = self._next or self._packer.take(self._parallel), None
+        if pack is None:
+            return None if self._running else Searcher.FINISHED
+        self._running[trial_id] = pack
+        return self._cluster.config_for(pack.fits, pack.terms.lanes, pack.terms.room)
 
     def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
-        fit = self._running.pop(trial_id)
-        if self._store.read("records", fit.key):
-            self._unfinished.remove(fit.key)
-            return
-        if error:
-            record_failure(self._store, fit.key, "its process kept dying, as when memory runs out; see ray.log")
-        self._abandon_dependents(fit)
-
-    def _abandon_dependents(self, failed: Fit) -> None:
-        for fit in [fit for fit in self._waiting if fit.start == failed.key]:
-            self._waiting.remove(fit)
-            record_failure(self._store, fit.key, f"it awaits {failed.name}, which failed")
-            self._abandon_dependents(fit)
+        pack = self._running.pop(trial_id)
+        if "refusal" not in (result or {}):
+            self._packer.settle(pack)
 
     def save(self, checkpoint_path: str) -> None:
         """Tune calls this; the store is all the state there is."""

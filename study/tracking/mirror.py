@@ -1,26 +1,29 @@
 """Makes MLflow show what the store holds of a study, nested study → cell → trial."""
 
+import tempfile
+from pathlib import Path
+
 import numpy as np
+import pyarrow.parquet as pq
+from PIL import Image
 
 from study.analysis.trials import TrialReader
 from study.digest import file_digest
 from study.folder import StudyFolder
 from study.plan import Trial
 from study.progress import Watcher
+from study.tracking.launch import mirrored_state, shared_files
 from study.tracking.runs import PARENT_TAG, KnownRun, Runs
 
-# Only files that name no image and no patient.
-_SHARED_FILES = [f"{table}.{kind}" for table in ("summary", "comparisons") for kind in ("csv", "md", "tex")] + [
-    "report.html"
-]
+_PICTURES_TAG = "medsweep.pictures"
 
 
 class Mirror:
     def __init__(self, folder: StudyFolder) -> None:
-        self._folder, self._plan = folder, folder.load_plan()
+        self._folder, self._plan, self._store = folder, folder.load_plan(), folder.output.store
         self._runs = Runs(folder)
-        self._watcher = Watcher(folder.output.store, self._plan.fits)
-        self._reader = TrialReader(folder.output.store, self._plan)
+        self._watcher = Watcher(self._store, self._plan.fits)
+        self._reader = TrialReader(self._store, self._plan)
         self._trials_of_cell: dict[str, list[Trial]] = {cell: [] for cell in self._plan.cells}
         for trial in self._plan.trials:
             self._trials_of_cell[trial.cell].append(trial)
@@ -29,72 +32,93 @@ class Mirror:
             "data.fingerprint": self._plan.data.fingerprint,
             "data.synthetic": self._plan.synthetic,
         }
-        self._study = self._runs.ensure("study", self._plan.name, None, {})
+        self._study = self._runs.open("study", self._plan.name, None)
         note = ("SYNTHETIC DEMO. " if self._plan.synthetic else "") + self._plan.spec.description
         self._runs.tag(self._study, {**self._about, "medsweep.level": "study", "mlflow.note.content": note})
         self._set_aside_earlier_runs()
+        self._save_ids()  # So that `study ui` can link to the runs while they train.
 
     def sync(self) -> None:
         trials = [trial for key in self._watcher.poll() for trial in self._plan.trials_by_fit.get(key, [])]
+        if self._watcher.with_status("running"):
+            self._runs.set_status(self._study, "RUNNING")
         for trial in trials:
             self._sync_trial(trial)
         for cell in {trial.cell for trial in trials}:
-            self._sync_cell(cell)
-        if self._watcher.with_status("running"):
-            self._runs.set_status(self._study, "RUNNING")
+            self._runs.set_status(self._cell_run(cell), self._status(self._trials_of_cell[cell]) or "RUNNING")
 
     def conclude(self) -> None:
         """Attach the tables, and leave no run RUNNING."""
-        for path in (self._folder.path / name for name in _SHARED_FILES):
+        runs = self._runs
+        if runs.client.get_experiment(runs.experiment).lifecycle_stage != "active":
+            raise LookupError("the experiment has been deleted")
+        self._log_summary()
+        for path in (self._folder.path / name for name in shared_files(self._folder)):
             tag = f"medsweep.file.{path.name}"
-            if path.exists() and self._study.tags.get(tag) != (content := file_digest(path)):
-                self._runs.client.log_artifact(self._study.id, str(path))
-                self._runs.tag(self._study, {tag: content})
-        self._runs.set_status(self._study, self._status(self._plan.trials) or "KILLED")
-        for run in self._runs.known.values():
+            if self._study.tags.get(tag) != (content := file_digest(path)):
+                runs.client.log_artifact(self._study.id, str(path))
+                runs.tag(self._study, {tag: content})
+        runs.set_status(self._study, self._status(self._plan.trials) or "KILLED")
+        for run in runs.known.values():
             if run.status == "RUNNING":
-                self._runs.set_status(run, "KILLED")
+                runs.set_status(run, "KILLED")
+        is_complete = self._study.status == "FINISHED"
+        self._save_ids(**({"state": state} if is_complete and (state := mirrored_state(self._folder)) else {}))
+
+    def _save_ids(self, **more: str) -> None:
         known = self._runs.known
         ids = {trial.id: known[trial.id].id for trial in self._plan.trials if trial.id in known}
-        self._folder.save_mlflow_ids(self._runs.experiment, ids)
+        self._folder.save_mlflow_ids(self._runs.experiment, ids, **more)
 
     def _cell_run(self, cell_id: str) -> KnownRun:
         cell = self._plan.cells[cell_id]
-        run = self._runs.ensure(cell.id, cell.name, self._study, cell.axes | cell.params)
-        self._runs.tag(run, {**self._about, "medsweep.level": "cell"})
+        run = self._runs.open(cell.id, cell.name, self._study)
+        self._runs.write(run, tags={**self._about, "medsweep.level": "cell"}, params=cell.axes | cell.params)
         return run
 
     def _sync_trial(self, trial: Trial) -> None:
         plan, runs, state = self._plan, self._runs, self._watcher.states[trial.fit]
         cell, fit, facts = plan.cells[trial.cell], plan.fits[trial.fit], state.facts
-        params = cell.axes | cell.params | {"repeat": trial.repeat, "seed": fit.seed}
-        run = runs.ensure(trial.id, plan.trial_name(trial), self._cell_run(cell.id), params, facts.get("began"))
-        if run.status == "FINISHED":
+        history, is_finished = facts.get("history", []), state.status == "finished"
+        if trial.id in runs.known and runs.known[trial.id].contradicts(history, is_finished):
+            runs.discard(trial.id)
+        run = runs.open(trial.id, plan.trial_name(trial), self._cell_run(cell.id), facts.get("began"))
+        if is_finished and plan.spec.log_images and _PICTURES_TAG not in run.tags:
+            self._log_pictures(run, trial)
+        if is_finished and run.status == "FINISHED":
             return
         tags = {"medsweep.level": "trial", "fit": fit.key, "version.code": fit.code, **self._about}
         tags |= facts.get("provenance", {}) | facts.get("runtime", {})
         if "error" in facts or "error" in run.tags:
             tags["error"] = facts.get("error", "")
-        runs.tag(run, tags)
-        runs.log_curves(run, facts.get("history", []))
-        if state.status == "finished":
+        rows = run.new_curves(history)
+        if is_finished and "seconds" not in run.metrics:
             final = {"seconds": facts["seconds"], "best_epoch": facts["epoch"]}
-            runs.log_final(run, self._reader.read(trial).metrics | final)
-            runs.set_status(run, "FINISHED", facts["began"] + facts["seconds"])
-        else:
-            runs.set_status(run, state.status.upper())
+            rows += run.new_finals(self._reader.read(trial).metrics | final)
+        runs.write(run, rows, tags, cell.axes | cell.params | {"repeat": trial.repeat, "seed": fit.seed})
+        runs.set_status(run, state.status.upper(), facts["began"] + facts["seconds"] if is_finished else None)
 
-    def _sync_cell(self, cell_id: str) -> None:
-        trials, run = self._trials_of_cell[cell_id], self._cell_run(cell_id)
-        finished = [self._runs.known[t.id] for t in trials if self._watcher.states[t.fit].status == "finished"]
-        if status := self._status(trials):
-            summary: dict[str, float] = {"n": len(finished)}
-            for name in {name for known in finished for name in known.metrics if name.startswith(("val_", "test_"))}:
-                values = [known.metrics[name] for known in finished if name in known.metrics]
-                summary[f"{name}_mean"] = float(np.mean(values))
-                summary[f"{name}_sd"] = float(np.std(values, ddof=1)) if len(values) > 1 else np.nan
-            self._runs.log_final(run, summary)
-        self._runs.set_status(run, status or "RUNNING")
+    def _log_pictures(self, run: KnownRun, trial: Trial) -> None:
+        """Each batch of pictures as one strip."""
+        if pictures := self._store.read("pictures", trial.fit):
+            with tempfile.TemporaryDirectory() as folder:
+                for name, batch in pictures.arrays.items():
+                    strip = np.concatenate(batch, axis=2).transpose(1, 2, 0)
+                    image = Image.fromarray(strip[..., 0] if strip.shape[2] == 1 else strip)
+                    image.save(Path(folder, f"{name.replace('/', '-')}.png"))
+                self._runs.client.log_artifacts(run.id, folder, "pictures")
+            self._runs.tag(run, {_PICTURES_TAG: "logged"})
+
+    def _log_summary(self) -> None:
+        """A cell's row of the summary. Whenever that changes, as with more repeats, it is logged at a new step."""
+        path = self._folder.path / "summary.parquet"
+        for row in pq.read_table(path).to_pylist() if path.exists() else []:
+            if row["cell"] in self._plan.cells and (run := self._runs.known.get(row["cell"])):
+                wanted = (name for name in row if name == "n" or name.endswith(("_mean", "_sd")))
+                revision = int(run.metrics.get("revision", -1)) + 1
+                [(_, new)] = run.new_finals({name: row[name] for name in wanted if row[name] is not None})
+                if new:
+                    self._runs.write(run, [(revision, new | {"revision": revision})])
 
     def _status(self, trials: list[Trial]) -> str | None:
         """How these trials ended, or None while some have not."""
@@ -108,7 +132,7 @@ class Mirror:
         current = {*self._plan.cells, *(trial.id for trial in self._plan.trials)}
         parents = {self._study.id, *(run.id for id, run in self._runs.known.items() if id in self._plan.cells)}
         for id, run in list(self._runs.known.items()):
-            if id not in current and run.tags.get(PARENT_TAG) in parents:
-                earlier = self._runs.ensure("earlier", "earlier settings", None, {})
+            if id not in current and not id.startswith("search") and run.tags.get(PARENT_TAG) in parents:
+                earlier = self._runs.open("earlier", "earlier settings", None)
                 self._runs.tag(run, {PARENT_TAG: earlier.id})
                 self._runs.set_status(earlier, "FINISHED")

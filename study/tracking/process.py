@@ -1,29 +1,64 @@
 """The one writer to MLflow: follows a study until its parent is done. `launch` starts it."""
 
+import os
+import pkgutil
 import sys
+import threading
+import time
 import traceback
+from typing import Any
 
-from study.children import parent_is_done
+from filelock import FileLock
+
+from study.children import from_parent
 from study.folder import Output, StudyFolder
-from study.tracking.mirror import Mirror
 
 _POLL_SECONDS = 2
+_RETRY_SECONDS = 5
+_SILENCE_SECONDS = 120
 
 
-def main(out: str, name: str) -> None:
-    folder, done = StudyFolder(Output.at(out), name), parent_is_done()
-    mirror: Mirror | None = None
-    while not done.is_set():
+def main(out: str, name: str, mirror: str) -> None:
+    folder, done = StudyFolder(Output.at(out), name), threading.Event()
+    threading.Thread(target=_watch, args=(done,), daemon=True).start()
+    # The mirror of a run that was killed may still be concluding.
+    with FileLock(folder.path / ".mirror.lock"):
+        has_caught_up = _follow(folder, pkgutil.resolve_name(mirror), done)
+    os._exit(0 if has_caught_up else 1)  # Unloading PyTorch and MLflow in order would take a second.
+
+
+def _follow(folder: StudyFolder, kind: Any, done: threading.Event) -> bool:
+    mirror, database, opened = None, folder.output.database, False
+    while True:
+        if opened and database and not database.exists():
+            os.execv(sys.executable, sys.orig_argv)  # MLflow keeps its connection to a deleted file for good.
+        is_last, is_fresh = done.is_set(), mirror is None
         try:
-            mirror = mirror or Mirror(folder)
+            mirror = mirror or kind(folder)
+            opened = True
             mirror.sync()
+            if is_last:
+                mirror.conclude()
+                return True
         except Exception:
             traceback.print_exc()
+            if is_fresh and done.is_set() and (is_last or not database):
+                return False
             mirror = None  # What MLflow holds is now unknown, so the next attempt reads it afresh.
-        done.wait(_POLL_SECONDS)
-    mirror = mirror or Mirror(folder)
-    mirror.sync()
-    mirror.conclude()
+        done.wait(_POLL_SECONDS if mirror else _RETRY_SECONDS)
+
+
+def _watch(done: threading.Event) -> None:
+    """HTTP requests time out, but a database's may hang: after the parent, waiting without work ends the process."""
+    for _ in from_parent():
+        pass
+    done.set()
+    while True:
+        worked = time.process_time()
+        time.sleep(_SILENCE_SECONDS)
+        if time.process_time() - worked < 0.2:
+            print(f"MLflow has not answered for {_SILENCE_SECONDS} s.")
+            os._exit(1)
 
 
 if __name__ == "__main__":

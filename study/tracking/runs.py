@@ -2,19 +2,26 @@
 
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import isfinite
+from pathlib import Path
 
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 
-from study.folder import StudyFolder
+from study.atomic import replacing, sweep
+from study.folder import StudyFolder, sqlite_uri
 
 ID_TAG = "medsweep.id"
 PARENT_TAG = "mlflow.parentRunId"
-_MOST_METRICS = 1000
+_PARAMS_TAG = "medsweep.params"
+# MLflow takes 1,000 items a call, of which 100 may be parameters and 100 tags.
+_MOST_METRICS = 800
+
+Row = tuple[int, dict[str, float]]
+History = Sequence[Mapping[str, float]]
 
 
 @dataclass
@@ -24,6 +31,23 @@ class KnownRun:
     tags: dict[str, str]
     metrics: dict[str, float]
 
+    def new_curves(self, history: History) -> list[Row]:
+        logged = self.metrics.get("curve/epoch", -1)
+        return [(int(row["epoch"]), _curve(row)) for row in history if row["epoch"] > logged]
+
+    def new_finals(self, metrics: Mapping[str, float]) -> list[Row]:
+        """Undefined metrics are left out."""
+        defined = {_key(name): value for name, value in metrics.items() if isfinite(value)}
+        return [(0, {name: value for name, value in defined.items() if self.metrics.get(name) != value})]
+
+    def contradicts(self, history: History, is_whole: bool) -> bool:
+        """Whether the curves came from an attempt that went otherwise, as one on other hardware does."""
+        logged = self.metrics.get("curve/epoch")
+        row = next((row for row in history if row["epoch"] == logged), None)
+        if row is None:
+            return is_whole and logged is not None
+        return any(self.metrics.get(name) != value for name, value in _curve(row).items())
+
 
 class Runs:
     """`known` mirrors what MLflow holds, by our id, and lets each call send only what is new."""
@@ -31,6 +55,8 @@ class Runs:
     def __init__(self, folder: StudyFolder) -> None:
         # Two studies that start at once would both create the database's tables.
         with FileLock(folder.output.path / ".mlflow.lock"):
+            if (database := folder.output.database) and not database.exists():
+                _create_database(database)
             self.client = MlflowClient(folder.output.tracking_uri)
             self.experiment = self._open_experiment(folder)
         self.known: dict[str, KnownRun] = {}
@@ -47,54 +73,73 @@ class Runs:
     def _open_experiment(self, folder: StudyFolder) -> str:
         experiment = self.client.get_experiment_by_name(folder.name)
         if experiment is None:
-            is_ours = folder.output.tracking_uri.startswith("sqlite:")
-            artifacts = (folder.output.path / "mlflow-artifacts").as_uri() if is_ours else None
+            is_served = folder.output.tracking_uri.startswith(("http", "databricks"))
+            artifacts = None if is_served else (folder.output.path / "mlflow-artifacts").as_uri()
             kind = {"mlflow.experimentKind": "custom_model_development"}
             return self.client.create_experiment(folder.name, artifacts, kind)
-        if experiment.lifecycle_stage == "deleted":
+        if experiment.lifecycle_stage == "deleted":  # Its name could not be used again.
             self.client.restore_experiment(experiment.experiment_id)
         return experiment.experiment_id
 
     def ensure(
-        self, id: str, name: str, parent: KnownRun | None, params: Mapping[str, object], began: float | None = None
+        self,
+        id: str,
+        name: str,
+        parent: KnownRun | None,
+        params: Mapping[str, object],
+        began: float | None = None,
     ) -> KnownRun:
+        run = self.open(id, name, parent, began)
+        self.write(run, params=params)
+        return run
+
+    def open(self, id: str, name: str, parent: KnownRun | None, began: float | None = None) -> KnownRun:
         nesting = {PARENT_TAG: parent.id} if parent else {}
         if id not in self.known:
             tags = {ID_TAG: id, "mlflow.source.name": "medsweep", **nesting}
             run = self.client.create_run(self.experiment, int(1000 * (began or time.time())), tags, name)
             self.known[id] = KnownRun(run.info.run_id, "RUNNING", tags, {})
-        known = self.known[id]
-        if params and "medsweep.params" not in known.tags:
-            self.client.log_batch(known.id, params=[Param(_key(k), str(v)) for k, v in params.items()])
-            nesting["medsweep.params"] = "logged"
-        self.tag(known, nesting)
-        return known
+        self.tag(self.known[id], nesting)
+        return self.known[id]
+
+    def discard(self, id: str) -> None:
+        """MLflow cannot take a metric back."""
+        self.set_status(self.known[id], "KILLED")
+        self.client.delete_run(self.known.pop(id).id)
 
     def tag(self, run: KnownRun, tags: Mapping[str, object]) -> None:
-        new = {key: str(value)[:5000] for key, value in tags.items() if run.tags.get(key) != str(value)[:5000]}
-        if new:
-            self.client.log_batch(run.id, tags=[RunTag(key, value) for key, value in new.items()])
-            run.tags.update(new)
+        self.write(run, tags=tags)
 
     def log_final(self, run: KnownRun, metrics: Mapping[str, float]) -> None:
-        """Undefined metrics are left out."""
-        new = {_key(name): value for name, value in metrics.items() if isfinite(value)}
-        self._log(run, [(0, {name: value for name, value in new.items() if run.metrics.get(name) != value})])
+        self.write(run, run.new_finals(metrics))
 
-    def log_curves(self, run: KnownRun, history: Iterable[Mapping[str, float]]) -> None:
-        logged = run.metrics.get("curve/epoch", 0)
-        rows = (row for row in history if row["epoch"] > logged)
-        self._log(run, [(int(row["epoch"]), {_key(f"curve/{k}"): v for k, v in row.items()}) for row in rows])
+    def log_curves(self, run: KnownRun, history: History) -> None:
+        self.write(run, run.new_curves(history))
 
-    def _log(self, run: KnownRun, rows: list[tuple[int, dict[str, float]]]) -> None:
-        """A batch holds whole rows, so an interruption never leaves half an epoch."""
-        widest = max([1, *(len(row) for _, row in rows)])
-        now, at_once = int(1000 * time.time()), max(_MOST_METRICS // widest, 1)
-        for first in range(0, len(rows), at_once):
-            batch = [Metric(k, v, now, step) for step, row in rows[first : first + at_once] for k, v in row.items()]
-            if batch:
-                self.client.log_batch(run.id, metrics=batch)
+    def write(
+        self,
+        run: KnownRun,
+        rows: Iterable[Row] = (),
+        tags: Mapping[str, object] | None = None,
+        params: Mapping[str, object] | None = None,
+    ) -> None:
+        """Sends what is new, mostly in one call. A call holds whole rows, so none is ever left half logged."""
+        params = {} if _PARAMS_TAG in run.tags else params or {}
+        texts = {key: str(value)[:5000] for key, value in (tags or {}).items()}
+        texts |= {_PARAMS_TAG: "logged"} if params else {}
+        texts = {key: text for key, text in texts.items() if run.tags.get(key) != text}
+        now, batches = int(1000 * time.time()), list[list[Metric]]([[]])
+        for step, row in rows:
+            if len(batches[-1]) + len(row) > _MOST_METRICS:
+                batches.append([])
+            batches[-1] += (Metric(name, value, now, step) for name, value in row.items())
+        for batch in batches:
+            if batch or texts:
+                named = [Param(_key(name), str(value)) for name, value in params.items()]
+                self.client.log_batch(run.id, batch, named, [RunTag(*pair) for pair in texts.items()])
                 run.metrics.update({metric.key: metric.value for metric in batch})
+                run.tags.update(texts)
+                params, texts = {}, {}
 
     def set_status(self, run: KnownRun, status: str, ended: float | None = None) -> None:
         if run.status != status:
@@ -105,7 +150,17 @@ class Runs:
             run.status = status
 
 
+def _create_database(database: Path) -> None:
+    """Aside, since MLflow can never open one whose creation was cut short."""
+    sweep(database.parent)
+    with replacing(database) as temporary:
+        MlflowClient(sqlite_uri(temporary)).search_experiments()
+
+
+def _curve(row: Mapping[str, float]) -> dict[str, float]:
+    return {f"curve/{_key(name)}": value for name, value in row.items()}
+
+
 def _key(name: str) -> str:
-    """MLflow's alphabet for keys. Only our own prefix may hold a slash, since it takes keys for paths."""
-    prefix, rest = ("curve/", name[6:]) if name.startswith("curve/") else ("", name)
-    return prefix + re.sub(r"[^\w\- .]", lambda match: f"_{ord(match[0]):x}_", rest)[:240]
+    """MLflow's alphabet for keys, less the slash, since it takes keys for paths."""
+    return re.sub(r"[^\w\- .]", lambda match: f"_{ord(match[0]):x}_", name)[:240]

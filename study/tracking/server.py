@@ -1,58 +1,74 @@
 """A light MLflow server on loopback. It has no authentication, so it never listens anywhere else."""
 
-import contextlib
-import json
 import os
 import socket
 import subprocess
 import sys
+import threading
 import time
 
-import psutil
-
+from study.children import Child, die, from_parent, kill_own_tree
 from study.errors import StudyError
 from study.folder import Output, StudyFolder
-from study.tracking.launch import QUIET_MLFLOW
+from study.tracking.launch import QUIET_MLFLOW, is_mirrored, mirroring
 
 _HOST = "127.0.0.1"
 
 
 def runs_link(base: str, folder: StudyFolder) -> str:
     """MLflow's front page is its GenAI view, which shows no runs."""
-    ids = folder.path / "mlflow.json"
-    if not ids.exists():
-        return f"{base}/#/experiments?workflowType=machine_learning"
-    return f"{base}/#/experiments/{json.loads(ids.read_bytes())['experiment']}/runs?workflowType=machine_learning"
+    experiment = folder.mlflow_ids().get("experiment")
+    return f"{base}/#/experiments{f'/{experiment}/runs' if experiment else ''}?workflowType=machine_learning"
 
 
 def serve(output: Output, study: str | None, port: int) -> None:
-    if not output.studies():
-        raise StudyError(f"No study has run in {output.path}; give the --out of the run.")
-    folder = output.existing(study or output.studies()[0])
-    if output.tracking_uri.startswith(("http://", "https://")):
+    if not (studies := output.studies()):
+        raise StudyError(f"No study has run in {output.location}; give the --out of the run.")
+    folder, is_served = output.existing(study or studies[0]), output.tracking_uri.startswith(("http://", "https://"))
+    if not is_served:
+        require_free(port)
+    if not is_mirrored(folder) and not folder.is_locked():
+        with mirroring(folder, print):  # Rebuilds a database that was lost, or never was on this machine.
+            pass
+    if is_served:
         print(runs_link(output.tracking_uri.rstrip("/"), folder))
         return
-    if _answers(port):
-        raise StudyError(f"Port {port} is in use; choose another with --port.")
     log = output.path / "mlflow-server.log"
-    command = ["mlflow", "server", "--backend-store-uri", output.tracking_uri, "--workers", "1", "--no-serve-artifacts"]
-    command += ["--default-artifact-root", str(output.path / "mlflow-artifacts"), "--host", _HOST, "--port", str(port)]
-    variables = {**os.environ, **QUIET_MLFLOW, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    with log.open("wb") as file:
-        server = psutil.Popen([sys.executable, "-m", *command], env=variables, stdout=file, stderr=subprocess.STDOUT)
+    options = ["--backend-store-uri", output.tracking_uri, "--workers", "1", "--no-serve-artifacts"]
+    options += ["--default-artifact-root", str(output.path / "mlflow-artifacts"), "--host", _HOST, "--port", str(port)]
+    while output.database and not output.database.exists() and folder.is_locked():
+        time.sleep(0.2)  # A run that has just begun is creating it.
+    server = Child(__name__, options, log, {**QUIET_MLFLOW, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"})
     try:
-        while server.poll() is None and not _answers(port):
+        while server.process.poll() is None and not _answers(port):
             time.sleep(0.2)
-        if server.poll() is None:
+        if server.process.poll() is None:
             print(f"{runs_link(f'http://{_HOST}:{port}', folder)}\nCtrl-C ends the server.", flush=True)
-            server.wait()
+            server.process.wait()
         raise StudyError(f"MLflow's server ended; see {log}.")
     finally:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            for process in [*server.children(recursive=True), server]:
-                process.kill()
+        server.end(patience=10)
+
+
+def require_free(port: int) -> None:
+    if _answers(port):
+        raise StudyError(f"Port {port} is in use; choose another with --port.")
 
 
 def _answers(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex((_HOST, port)) == 0
+
+
+def _keep_server(options: list[str]) -> None:
+    """Runs in the child, so that no server outlives a `study ui` that was killed."""
+    server = subprocess.Popen([sys.executable, "-P", "-m", "mlflow", "server", *options], stdin=subprocess.DEVNULL)
+    threading.Thread(target=lambda: os._exit(server.wait()), daemon=True).start()
+    for _ in from_parent():
+        pass
+    kill_own_tree()
+    die()
+
+
+if __name__ == "__main__":
+    _keep_server(sys.argv[1:])

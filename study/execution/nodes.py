@@ -1,0 +1,89 @@
+"""Asks Ray which nodes there are, and which its autoscaler may add."""
+
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import ray
+import yaml
+from ray._private.state import state
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from study.errors import StudyError
+from study.execution.resources import Node
+from study.store import Store
+
+_JOIN_SECONDS = 180
+_PROBE_SECONDS = 60
+_UNLIMITED = 100
+
+
+def live_nodes() -> list[Node]:
+    return [_node(node["Resources"]) for node in ray.nodes() if node["Alive"]]
+
+
+def possible_nodes() -> list[Node]:
+    """The nodes of the cluster at its largest."""
+    launched, reported = _launched_with(), state.get_cluster_config()
+    if launched:
+        kinds = launched["available_node_types"].values()
+        counts = [(_node(kind.get("resources", {})), kind.get("max_workers", 0)) for kind in kinds]
+    else:
+        groups = reported.node_group_configs if reported else []
+        counts = [(_node(group.resources), group.max_count if group.max_count >= 0 else _UNLIMITED) for group in groups]
+    live = live_nodes()
+    added = [node for node, most in counts if node.cpus for _ in range(min(most, _UNLIMITED) - live.count(node))]
+    return live + added
+
+
+def await_lab_machines(say: Callable[[str], None]) -> None:
+    """`ray up` returns before a lab's workers have joined, and only they know what hardware they have."""
+    launched, began = _launched_with(), time.monotonic()
+    if launched and launched["provider"]["type"] == "local":
+        expected = 1 + sum(kind.get("min_workers", 0) for kind in launched["available_node_types"].values())
+        while (joined := len({node["NodeManagerAddress"] for node in ray.nodes()})) < expected:
+            if time.monotonic() - began > _JOIN_SECONDS:
+                return
+            say(f"{joined} of {expected} nodes so far; waiting up to {_JOIN_SECONDS} s for the rest")
+            time.sleep(1)
+
+
+def check_shared(store: Store, split: str) -> None:
+    """Refuse a store that some node does not see. A node that joins later makes the same check before it trains."""
+    here, root = ray.get_runtime_context().get_node_id(), store.root
+    probe = ray.remote(num_cpus=0)(sees_store)
+    asked = {
+        probe.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)).remote(
+            root, split
+        ): node["NodeManagerAddress"]
+        for node in ray.nodes()
+        if node["Alive"] and node["NodeID"] != here and node["Resources"].get("CPU")
+    }
+    for answer in ray.wait(list(asked), num_returns=len(asked), timeout=_PROBE_SECONDS)[0]:
+        if not ray.get(answer):
+            raise StudyError(not_shared(store, asked[answer]))
+
+
+def sees_store(root: str, split: str) -> bool:
+    try:
+        return split in Store(root).keys("splits")
+    except (OSError, StudyError):
+        return False
+
+
+def not_shared(store: Store, node: str) -> str:
+    if store.is_remote:
+        return f"Node {node} cannot read {store.root}; give every node access to the bucket."
+    remedy = "give --out an s3:// address, or a folder that all nodes mount at the same path"
+    return f"Every node must see the store, and {node} does not see {store.root}; {remedy}."
+
+
+def _node(resources: Mapping[str, float]) -> Node:
+    return Node(int(resources.get("CPU", 0)), int(resources.get("GPU", 0)))
+
+
+def _launched_with() -> dict[str, Any] | None:
+    """`ray up` leaves its completed file on the head."""
+    path = Path.home() / "ray_bootstrap_config.yaml"
+    return yaml.safe_load(path.read_bytes()) if path.exists() else None
