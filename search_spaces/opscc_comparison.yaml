@@ -1,7 +1,7 @@
 # The paper's PET images are private. Any data with two classes serves: give it with --data.
 description: Does adversarial reconstruction help on small images of two classes?
 data: {name: opscc, phantom: ct}
-split: {test: 0.2, val: 0.2}
+split: {test_per_class: 100, val: 0.2}
 repeats: 3
 params: {backbone: resnet12, image_size: 32, epochs: 200, batch_size: 8, weights: none}
 grid:
@@ -14,7 +14,7 @@ grid:
     auxcnn: {method: auxcnn}
 select: accuracy
 baseline: {arm: plain}
-demo: {repeats: 2, epochs: 4}
+demo: {repeats: 2, epochs: 4, split: {test_per_class: 25, val: 0.2}}
 paper:
   title: A novel adversarial learning strategy for medical image classification
   data: {name: OPSCC PET (private), images: 3255, classes: 2}
@@ -27,7 +27,8 @@ paper:
       scores: {precision: 0.037, sensitivity: 0.037, specificity: 0.037, f1: 0.037}
       source: Figure 9
   claims:
-    - text: AuxCNN beats every other arm
+    - {text: R-Net alone beats the plain classifier, cell: {arm: r_net}, metric: f1, beats: {arm: plain}}
+    - text: AuxCNN beats the plain classifier and all three remedies
       cell: {arm: auxcnn}
       metric: f1
-      beats: {arm: [plain, over_sampling, focal, hard_mining, r_net]}
+      beats: {arm: [plain, over_sampling, focal, hard_mining]}

@@ -108,6 +108,12 @@ class Autoencoder(Detector[AutoencoderConfig]):
         return super().score(images) if self.latents is None else self.latents(self.features(images)).float()[:, None]
 
     @classmethod
+    def exported_notes(cls, config: Any, notes: Arrays) -> Arrays:
+        if config.density == "latent":
+            raise ValueError("density latent keeps a vector for each training image")
+        return super().exported_notes(config, notes)
+
+    @classmethod
     def distances(cls, config: Any, outputs: np.ndarray, notes: Arrays) -> np.ndarray:
         return outputs[:, 0] if config.density == "latent" else super().distances(config, outputs, notes)
 
