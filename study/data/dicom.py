@@ -1,5 +1,6 @@
 """DICOM's display pipeline (PS3.3 C.11): padding, the modality's units, the window, polarity."""
 
+from dataclasses import replace
 from functools import partial
 from typing import BinaryIO
 
@@ -23,6 +24,10 @@ def decode_dicom(file: BinaryIO) -> Raster:
     scan = pydicom.dcmread(file, force=True)
     if not any(name in scan for name in _PIXELS):
         raise ImageError("its pixel data is missing or truncated")
+    return replace(_raster(scan), patient=str(scan.get("PatientID") or "").strip())
+
+
+def _raster(scan: pydicom.FileDataset) -> Raster:
     if "TransferSyntaxUID" not in scan.file_meta:
         implicit, little = scan.original_encoding
         explicit = ExplicitVRLittleEndian if little else ExplicitVRBigEndian

@@ -1,20 +1,18 @@
-"""Decodes each image once, into one memory-mapped array for each view."""
+"""The pixel store: one memory-mapped array for each view of a dataset."""
 
-import json
-import os
-from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+import hashlib
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
+from uuid import uuid4
 
 import numpy as np
 
-from study.atomic import replacing, write_text
-from study.data.decode import read_raster
-from study.data.preprocess import render
+from study.data.cache import Cache, stamp
 from study.digest import digest
-from study.sources import code_digest
-from trainables.view import View
+
+_HEADER = 128
 
 
 @dataclass(frozen=True)
@@ -25,20 +23,95 @@ class Pixels:
     channels: int
 
 
-def decode_views(paths: Sequence[Path], views: Iterable[View], cache: Path) -> dict[View, Pixels]:
-    files = digest([(str(p), (s := p.stat()).st_size, s.st_ctime_ns) for p in paths], code_digest(__name__))
-    notes = {view: cache / f"{digest(files, asdict(view))}.json" for view in views}
-    if missing := [view for view, note in notes.items() if not note.exists()]:
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            decoded = list(pool.map(lambda path: _decode(path, missing), paths))
-        for view, images in zip(missing, zip(*decoded, strict=True), strict=True):
-            array = np.stack(np.broadcast_arrays(*images))
-            pixels = Pixels(digest(array), array.shape[1])
-            with replacing(cache / f"{pixels.key}.npy") as path, path.open("wb") as file:
-                np.save(file, array)
-            write_text(notes[view], json.dumps(asdict(pixels)))
-    return {view: Pixels(**json.loads(note.read_bytes())) for view, note in notes.items()}
+def find_pixels(cache: Cache, recipe: str) -> Pixels | None:
+    """What `recipe` gave before, if its file is whole. One that has been touched since is read through to see."""
+    if (note := cache.read(recipe)) is None:
+        return None
+    pixels = Pixels(str(note["key"]), int(note["channels"]))
+    if note["stamp"] != stamp(cache.folder, [f"{pixels.key}.npy"]):
+        try:
+            if _digest(cache.folder / f"{pixels.key}.npy") != pixels.key:
+                return None
+        except Exception:  # NumPy meets a damaged header with errors of many types.
+            return None
+        _record(cache, recipe, pixels)
+    return pixels
 
 
-def _decode(path: Path, views: list[View]) -> list[np.ndarray]:
-    return render(read_raster(path), views)
+def select_pixels(cache: Cache, pixels: Pixels, kept: np.ndarray) -> Pixels:
+    """The array's images where `kept` is true."""
+    recipe = digest(pixels.key, kept)
+    if found := find_pixels(cache, recipe):
+        return found
+    path = cache.folder / f"{pixels.key}.npy"
+    shape = np.load(path, mmap_mode="r").shape
+    with PixelWriter(cache, shape[-1]) as writer:
+        for image, keep in zip(_stream(path, shape), kept, strict=True):
+            if keep:
+                writer.add(image)
+        return writer.finish(recipe)
+
+
+class PixelWriter(AbstractContextManager):
+    """Streams images to disk, so that memory does not grow with the dataset. It is grey until it is given colour."""
+
+    def __init__(self, cache: Cache, size: int) -> None:
+        self._cache, self._size = cache, size
+        self._begin(channels=1)
+
+    def add(self, image: np.ndarray) -> None:
+        if len(image) > self._channels:
+            self._file.close()
+            narrow, shape = self._path, self._shape
+            self._begin(channels=len(image))
+            try:
+                for earlier in _stream(narrow, shape):
+                    self.add(earlier)
+            finally:
+                narrow.unlink()
+        self._file.write(image.tobytes() * (self._channels // len(image)))
+        self._count += 1
+
+    def finish(self, recipe: str) -> Pixels:
+        self._file.seek(0)
+        np.lib.format.write_array_header_1_0(self._file, {"descr": "|u1", "fortran_order": False, "shape": self._shape})
+        self._file.close()
+        pixels = Pixels(_digest(self._path), self._channels)
+        self._path.replace(self._cache.folder / f"{pixels.key}.npy")
+        _record(self._cache, recipe, pixels)
+        return pixels
+
+    def __exit__(self, *_: object) -> None:
+        self._path.unlink(missing_ok=True)
+        self._file.close()
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return self._count, self._channels, self._size, self._size
+
+    def _begin(self, channels: int) -> None:
+        self._cache.folder.mkdir(parents=True, exist_ok=True)
+        self._channels, self._count, self._path = channels, 0, self._cache.folder / f".{uuid4().hex}.partial"
+        self._file = self._path.open("wb")
+        self._file.write(bytes(_HEADER))
+
+
+def _record(cache: Cache, recipe: str, pixels: Pixels) -> None:
+    facts = {**vars(pixels), "stamp": stamp(cache.folder, [f"{pixels.key}.npy"])}
+    cache.write(recipe, {name: np.array(value) for name, value in facts.items()})
+
+
+def _stream(path: Path, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
+    with path.open("rb") as file:
+        file.seek(_HEADER)
+        for _ in range(shape[0]):
+            yield np.frombuffer(file.read(int(np.prod(shape[1:]))), np.uint8).reshape(shape[1:])
+
+
+def _digest(path: Path) -> str:
+    """Equal to `digest(np.load(path))`, without holding the array."""
+    with path.open("rb") as file:
+        np.lib.format.read_magic(file)
+        shape, by_column, dtype = np.lib.format.read_array_header_1_0(file)
+        hasher = hashlib.sha256(f"{dtype}{shape}{'F' * by_column}".encode())
+        return hashlib.file_digest(file, lambda: hasher).hexdigest()[: len(digest())]

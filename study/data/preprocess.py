@@ -1,23 +1,24 @@
 """From a decoded image to the pixels of a view. Training and prediction both come through here."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from study.data.decode import read_raster
+from study.data.decode import Source, read_raster
 from study.data.raster import Raster, as_bytes, as_float
 from trainables.view import View
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
-def view_image(path: str | Path, view: View, channels: int | None = None) -> np.ndarray:
+def view_image(source: str | Path | Source, view: View, channels: int | None = None) -> np.ndarray:
     """(channels, size, size) uint8, as training saw it. Give a model's `channels`, or the view and file decide."""
     if channels == 1:
-        view = View(**{**vars(view.view()), "color": "grey"})
-    (pixels,) = render(read_raster(path), [view])
+        view = replace(view.view(), color="grey")
+    (pixels,) = render(read_raster(source), [view])
     return pixels.repeat(3, axis=0) if channels == 3 and len(pixels) == 1 else pixels
 
 

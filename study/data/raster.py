@@ -37,6 +37,7 @@ class Raster:
     format: str
     tone: Tone = full_range
     inverted: bool = False
+    patient: str = ""
 
     def show(self, window: tuple[float, float] | None = None) -> np.ndarray:
         """uint8, or float32 in [0, 1]."""

@@ -14,7 +14,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class DataSummary:
-    """`positive` indexes `classes`. `fingerprint` changes with any pixel or label."""
+    """`positive` indexes `classes`. `fingerprint` changes with any pixel or label, and not with the views."""
 
     name: str
     fingerprint: str

@@ -1,0 +1,84 @@
+"""What a reader of the results should know about the data."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from study.data.cache import Arrays
+from study.data.summary import Finding
+from study.data.survey import Survey
+
+_IMBALANCE = 10
+
+
+def audit(images: pd.DataFrame, survey: Survey, sets: Arrays) -> Iterator[tuple[Finding, np.ndarray]]:
+    """Each finding, with the rows that it concerns. Rows of one set of copies are next to each other."""
+    exact, near = sets["exact"], sets["near"]
+    patients, named = pd.factorize(images["patient"])[0], images["patient"].notna().to_numpy()
+    side, source = images["official"], images["source"]
+    checks = [
+        ("blank", "warning", survey.blank, "Blank images: {}."),
+        (
+            "exact_duplicates",
+            "warning",
+            np.bincount(exact)[exact] > 1,
+            "Images with an exact duplicate: {}. Grouped splits keep each with its copies.",
+        ),
+        (
+            "near_duplicates",
+            "warning",
+            _varies(near, exact),
+            "Images with a near duplicate: {}. Grouped splits keep each with its copies.",
+        ),
+        ("conflicting_duplicates", "warning", _varies(near, images["label"]), "Duplicates whose labels differ: {}."),
+        (
+            "template",
+            "warning",
+            sets["templated"],
+            "Images so alike that they were compared by what sets them apart: {}. "
+            "If they are frames of one recording, name its patient, or they will be split up.",
+        ),
+        (
+            "split_overlap_patients",
+            "warning",
+            named & _varies(patients, side),
+            "Images whose patient is on several sides of the official split: {}. `split: official` keeps this leak.",
+        ),
+        (
+            "split_overlap_duplicates",
+            "warning",
+            _varies(near, side),
+            "Images with a duplicate on another side of the official split: {}. `split: official` keeps this leak.",
+        ),
+        (
+            "source_overlap",
+            "note",
+            _varies(sets["group"], source),
+            "Images whose patient or duplicate is in several sources: {}. None trains while its group is held out.",
+        ),
+    ]
+    for kind, severity, flagged, message in checks:
+        if len(rows := np.flatnonzero(flagged)):
+            finding = Finding(kind, severity, message.format(f"{len(rows):,}"), len(rows))  # type: ignore[arg-type]
+            yield finding, rows[np.argsort(near[rows], kind="stable")]
+
+
+def describe(images: pd.DataFrame, counts: dict[str, int], survey: Survey) -> Iterator[Finding]:
+    patients, unnamed = images["patient"].nunique(), int(images["patient"].isna().sum())
+    if patients:
+        yield Finding("patients", "note", f"Patients: {patients:,}.", patients)
+    if unnamed:
+        message = f"Images with no patient id: {unnamed:,}. One patient's images may fall on both sides of a split."
+        yield Finding("no_patient", "warning" if patients else "note", message, unnamed)
+    if max(counts.values()) >= _IMBALANCE * (least := min(counts.values())):
+        message = f"The largest class has {max(counts.values()) / least:.0f} times the images of the smallest."
+        yield Finding("imbalance", "note", message, least)
+    if 0 < (colour := int(survey.colour.sum())) < len(images):
+        message = f"Colour images among grey ones: {colour:,}. All get three channels, unless color is grey."
+        yield Finding("colour", "note", message, colour)
+
+
+def _varies(sets: np.ndarray, values: pd.Series | np.ndarray) -> np.ndarray:
+    """Whether each row's set holds more than one value, missing ones aside."""
+    return pd.Series(values).groupby(sets).transform("nunique").to_numpy() > 1

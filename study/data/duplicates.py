@@ -1,0 +1,105 @@
+"""Finds copies and near-copies among signatures."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from study.data.progress import counted
+
+THRESHOLD = 0.8
+
+# Every pair is first compared in a random projection. A pair at the threshold lies five deviations above the screen.
+_SCREEN_LENGTH, _SCREEN = 96, 0.55
+_BLOCK = 2048
+_TEMPLATE_ROUNDS = 3
+
+
+def near_duplicates(signatures: np.ndarray, sprawls: Callable[[np.ndarray], bool]) -> tuple[np.ndarray, np.ndarray]:
+    """For each image, the first row of its chain of near-copies; and whether it was compared without a template.
+
+    Images on one template, such as a scanner's frame around a small field, all chain together. If `sprawls` says so
+    of a chain's rows, the patterns that they share are removed, and they are compared again by what remains.
+    """
+    first, templated = _chains(signatures), np.zeros(len(signatures), bool)
+    for rounds in range(1, _TEMPLATE_ROUNDS + 1):
+        for rows in filter(sprawls, members(first)):
+            first[rows] = rows[_chains(_without_template(signatures[rows], rounds))]
+            templated[rows] = True
+    return first, templated
+
+
+def has_copy(signatures: np.ndarray, among: np.ndarray) -> np.ndarray:
+    found = np.zeros(len(signatures), bool)
+    for rows, _ in _pairs(signatures, among):
+        found[rows] = True
+    return found
+
+
+def merge(first: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Union-find on whole arrays: `first` names each row's set by its first row, and `left` joins `right`."""
+    first = first.copy()
+    while (apart := first[left] != first[right]).any():
+        left, right = first[left[apart]], first[right[apart]]
+        np.minimum.at(first, np.maximum(left, right), np.minimum(left, right))
+        while not np.array_equal(above := first[first], first):
+            first = above
+    return first
+
+
+def first_of(values: np.ndarray) -> np.ndarray:
+    """For each row, the first with an equal value."""
+    _, first, inverse = np.unique(values, return_index=True, return_inverse=True)
+    return first[inverse]
+
+
+def members(first: np.ndarray) -> list[np.ndarray]:
+    """The rows of each set that has several."""
+    rows = np.flatnonzero(np.bincount(first)[first] > 1)
+    rows = rows[np.argsort(first[rows], kind="stable")]
+    return np.split(rows, np.flatnonzero(np.diff(first[rows])) + 1) if len(rows) else []
+
+
+def _chains(signatures: np.ndarray) -> np.ndarray:
+    first = np.arange(len(signatures))
+    for left, right in _pairs(signatures, signatures):
+        first = merge(first, left, right)
+    return first
+
+
+def _pairs(ours: np.ndarray, theirs: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Rows of each that correlate above the threshold, a block at a time. Within one array, each pair comes once."""
+    within = ours is theirs
+    short = _projected(ours)
+    their_short = short if within else _projected(theirs)
+    starts = [(i, j) for i in range(0, len(ours), _BLOCK) for j in range(i * within, len(theirs), _BLOCK)]
+    for i, j in counted(starts, len(starts), "Searching for duplicates"):
+        screen = short[i : i + _BLOCK] @ their_short[j : j + _BLOCK].T
+        if within and i == j:
+            screen = np.triu(screen, 1)
+        if len(rows := np.flatnonzero(screen.max(1) > _SCREEN)):
+            likely = screen[rows] > _SCREEN
+            columns = np.flatnonzero(likely.any(0))
+            correlation = _unit(ours[i + rows]) @ _unit(theirs[j + columns]).T
+            left, right = np.nonzero((correlation > THRESHOLD) & likely[:, columns])
+            yield i + rows[left], j + columns[right]
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    vectors = vectors.astype(np.float32)
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-6)
+
+
+def _blocks(vectors: np.ndarray) -> list[np.ndarray]:
+    return np.split(vectors, range(_BLOCK, len(vectors), _BLOCK))
+
+
+def _projected(signatures: np.ndarray) -> np.ndarray:
+    axes, _ = np.linalg.qr(np.random.default_rng(0).standard_normal((signatures.shape[1], _SCREEN_LENGTH), np.float32))
+    return np.concatenate([_unit(block @ axes) for block in _blocks(signatures)])
+
+
+def _without_template(signatures: np.ndarray, rounds: int) -> np.ndarray:
+    """Less the leading principal axes: the template, and how it varies as it shifts and scales."""
+    sample = _unit(signatures[:: len(signatures) // _BLOCK + 1])
+    axes = np.linalg.svd(sample, full_matrices=False)[2][: min(len(sample) // 8, 8 * rounds)]
+    return np.concatenate([(block - block @ axes.T @ axes).astype(np.float16) for block in _blocks(signatures)])

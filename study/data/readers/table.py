@@ -1,0 +1,197 @@
+"""A label table: CSV, TSV, a workbook or Parquet, with a row an image."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from study.data.faults import Fault
+from study.data.labels import BLANKS, spellings
+from study.data.manifest import NO_FINDING, Manifest, Row, side_in, side_of
+from study.data.readers.folders import read_folders
+from study.data.readers.locator import Locator
+from study.data.readers.sheets import HEADER_WITHIN, Cells, read_sheets
+from study.data.spec import DataSpec, Role
+from study.data.summary import Finding
+from study.data.tree import TABLE_SUFFIXES, Tree
+from study.errors import StudyError, suggestion
+
+# Each role's usual headings, the most telling first.
+_USUAL: dict[Role, str] = {
+    "image": "image, image path, file path, path, file name, file, image file, image name, image index, image id, "
+    "img, img path, images, id",
+    "label": "label, labels, class, class name, finding labels, diagnosis, dx, finding, findings, category, target",
+    "patient": "patient, patient id, patient no, patient number, subject, subject id, participant, participant id, "
+    "mrn, pid, patient name, case, case id, lesion id",
+    "split": "split, set, subset, partition",
+    "source": "source, site, site id, hospital, centre, center, institution, origin",
+}
+_UNKNOWN = BLANKS | {"unknown", "none"}
+_TICKS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+
+
+@dataclass
+class _Table:
+    """`columns` are the positions of each role's cells. The header is row `start` of `cells`, counted from 1."""
+
+    file: str
+    sheet: str
+    cells: Cells
+    start: int
+    columns: dict[Role, list[int]]
+
+    @property
+    def name(self) -> str:
+        return f"{self.file} ({self.sheet})" if self.sheet else self.file
+
+    @property
+    def header(self) -> list[str]:
+        return self.cells[self.start - 1]
+
+    @property
+    def side(self) -> str | None:
+        return side_in(self.sheet) or side_in(self.file)
+
+    def lacks(self, role: Role) -> StudyError:
+        headings = ", ".join(map(repr, filter(None, self.header[:12]))) or "none"
+        return StudyError(
+            f"{self.name} must have a column for the {role}, and its headings are {headings}. "
+            f"Call the column {role!r}, or name it in the study as data.columns.{role}."
+        )
+
+
+def read_tables(tree: Tree, files: list[str], spec: DataSpec) -> Manifest | None:
+    suffixes = (*TABLE_SUFFIXES, ".txt") if tree.named else TABLE_SUFFIXES
+    tables, refusals = [], {}
+    for file in (file for file in files if file.lower().endswith(suffixes)):
+        try:
+            tables += _open(tree, file, spec)
+        except StudyError as error:
+            refusals[file] = error
+    for file, refusal in refusals.items():
+        # Publishers ship other tables beside class folders. One that is meant to hold the labels must not be passed by.
+        meant = spec.columns or re.search("label|patient", file, re.IGNORECASE) or not _folder_labels(tree, spec)
+        if tree.named or (meant and not tables) or (tables and side_in(file) and all(t.side for t in tables)):
+            raise refusal
+    manifest = _read(tree, tables, spec) if tables else read_folders(tree, [], spec) if refusals else None
+    if manifest and refusals:
+        message = f"Tables with no readable image and label columns, not used: {len(refusals)}."
+        manifest.findings.append(Finding("unused_tables", "warning", message, len(refusals)))
+    return manifest
+
+
+def _folder_labels(tree: Tree, spec: DataSpec) -> dict[str, Row]:
+    """Each image's row by its folders, if they give two classes or more."""
+    try:
+        folders = read_folders(tree, [], spec)
+    except StudyError:
+        return {}
+    rows = folders.entries if folders else []
+    return {row.image: row for row in rows} if len({row.label for row in rows} - {""}) > 1 else {}
+
+
+def _plain(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading.casefold())
+
+
+def _open(tree: Tree, file: str, spec: DataSpec) -> list[_Table]:
+    """The file's sheets that hold labels, or patients for images whose folders hold the labels."""
+    stated = {role: [names] if isinstance(names, str) else names or [] for role, names in spec.columns.items()}
+    wanted = {role: list(map(_plain, stated.get(role, usual.split(",")))) for role, usual in _USUAL.items()}
+
+    def rate(row: list[str]) -> int:
+        headings = set(map(_plain, row))
+        return sum(not headings.isdisjoint(names) for names in wanted.values())
+
+    tables, refusals = [], []
+    for sheet, cells in read_sheets(tree.root / file, rate).items():
+        top = cells[:HEADER_WITHIN] or [[]]
+        start = 1 + max(range(len(top)), key=lambda row: (rate(top[row]), sum(map(bool, top[row]))))
+        table = _Table(file, sheet, cells or top, start, {})
+        try:
+            table.columns = {role: _columns(table, role, names, stated.get(role)) for role, names in wanted.items()}
+            if not table.columns["image"]:
+                raise table.lacks("image")
+            if not table.columns["label"] and not (table.columns["patient"] and _folder_labels(tree, spec)):
+                raise table.lacks("label")
+            tables.append(table)
+        except StudyError as error:
+            refusals.append(error)
+    if not tables:
+        raise refusals[0]
+    return tables
+
+
+def _columns(table: _Table, role: Role, names: list[str], stated: list[str] | None) -> list[int]:
+    headings = list(map(_plain, table.header))
+    for name in stated or ():
+        if _plain(name) not in headings:
+            rule = f"data.columns.{role} must be a column of {table.name}"
+            raise StudyError(f"{rule}, not {name!r}{suggestion(name, filter(None, table.header))}")
+    present = [name for name in names if name in headings]
+    rivals = present if role == "label" and not stated and "label" not in present else present[:1]
+    if len(places := [place for place, heading in enumerate(headings) if heading in rivals]) > 1:
+        both = " and ".join(repr(table.header[place]) for place in places)
+        raise StudyError(f"{table.name} has several columns for the {role}, {both}; name one as data.columns.{role}.")
+    return [headings.index(name) for name in (present if stated and role == "label" else present[:1])]
+
+
+def _read(tree: Tree, tables: list[_Table], spec: DataSpec) -> Manifest:
+    sides = [table.side for table in tables]
+    if len(tables) > 1 and not (all(sides) and len(set(sides)) == len(sides)):
+        names = ", ".join(table.name for table in tables)
+        raise StudyError(f"The data must have one label table, or one a split, and has {names}; name one as data.table.")
+    manifest = Manifest("label table", tree.root, multilabel=len(tables[0].columns["label"]) > 1)
+    locator = Locator(tree, manifest)
+    for table in tables:
+        _add_rows(table, locator)
+    if not any(any(row) for table in tables for row in table.cells[table.start :]):
+        raise StudyError(f"{tables[0].name} must have a row for each image, and has only its header.")
+    locator.finish()
+    if not tables[0].columns["label"]:
+        by_folder = _folder_labels(tree, spec)
+        manifest.entries = [
+            row._replace(label=own.label, official=row.official or own.official)
+            if (own := by_folder.get(row.image))
+            else row
+            for row in manifest.entries
+        ]
+        manifest.note("folder_labels", 1, "The table has no label column, so the folders' names are the labels.")
+    manifest.entries = _one_spelling(manifest.entries)
+    return manifest
+
+
+def _add_rows(table: _Table, locator: Locator) -> None:
+    header, side, ticked = table.header, table.side, table.columns["label"]
+    places = [(table.columns[role] or [-1])[0] for role in _USUAL]
+    for line, cells in enumerate(table.cells[table.start :], table.start + 1):
+        if not any(cells) or cells == header:
+            continue
+        padded = cells + [""] * (len(header) + 1)
+        image, label, patient, split, source = (padded[place] for place in places)
+        cause = None
+        if any(cells[len(header) :]):
+            cause = f"it has {len(cells)} cells under {len(header)} headings; quote a cell that holds the delimiter"
+        elif not image:
+            cause = "it names no image"
+        elif len(ticked) > 1:
+            ticks = {header[place]: _TICKS.get(padded[place].lower().removesuffix(".0")) for place in ticked}
+            label = "|".join(name for name, tick in ticks.items() if tick) or NO_FINDING
+            cause = next((f"{name} must be 0 or 1" for name, tick in ticks.items() if tick is None), None)
+        if cause:
+            locator.manifest.faults.append(Fault("bad row", f"{table.name}, row {line}", cause))
+        else:
+            official = side_of(split) if split else side
+            locator.add(Row(image, label, _known(patient), official, _known(source)), table.file, line)
+
+
+def _known(cell: str) -> str | None:
+    return None if (text := " ".join(cell.split())).casefold() in _UNKNOWN else text
+
+
+def _one_spelling(rows: list[Row]) -> list[Row]:
+    patients = spellings(Counter(row.patient for row in rows if row.patient))
+    sources = spellings(Counter(row.source for row in rows if row.source))
+    return [
+        Row(image, label, patient and patients[patient.casefold()], side, source and sources[source.casefold()])
+        for image, label, patient, side, source, _ in rows
+    ]

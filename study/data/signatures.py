@@ -1,0 +1,40 @@
+"""A short vector an image, whose correlation tells a copy from another image of the same anatomy.
+
+All chest X-rays share their coarse layout, and all CT slices a few strong edges. So a thumbnail is band-passed, and
+its detail is squashed until faint texture counts as much as an outline.
+"""
+
+import numpy as np
+from PIL import Image
+
+SIDE = 48
+
+_steps = np.arange(SIDE)
+_DCT = (np.cos(np.pi * np.outer(_steps, _steps + 0.5) / SIDE) * np.sqrt(2 / SIDE)).astype(np.float32)
+_DCT[0] /= np.sqrt(2)
+# Half-cycles across the image. A 28-px image has nothing finer than 28, so its copies match at any size.
+_FREQUENCY = np.hypot(*np.indices((SIDE, SIDE)))
+_BAND = (_FREQUENCY >= 4) & (_FREQUENCY < 28)
+_GAIN = (_BAND * ((_FREQUENCY - 4) / 8).clip(0, 1) * _FREQUENCY).astype(np.float32)
+
+LENGTH = int(_BAND.sum())
+
+
+def thumbnail(grey: np.ndarray) -> np.ndarray:
+    """float32 from 0 to 255, of H×W uint8 or of floats in [0, 1]."""
+    image = Image.fromarray(grey if grey.dtype == np.uint8 else grey * 255)
+    if min(image.size) >= 4 * SIDE:
+        image = image.reduce((image.width // (2 * SIDE), image.height // (2 * SIDE)))
+        box = (0, 0, *(side / (side // (2 * SIDE)) for side in grey.shape[::-1]))
+    else:
+        box = (0, 0, *image.size)
+    return np.asarray(image.convert("F").resize((SIDE, SIDE), Image.Resampling.BILINEAR, box))
+
+
+def signatures(thumbnails: np.ndarray) -> np.ndarray:
+    """(images, LENGTH) int8. An image without detail, such as a blank or a ramp, gets zeros and matches nothing."""
+    detail = _DCT.T @ (_GAIN * (_DCT @ thumbnails @ _DCT.T)) @ _DCT
+    strength = np.abs(detail).mean((1, 2), keepdims=True)
+    spectrum = (_DCT @ np.tanh(detail / np.maximum(strength, 1e-6)) @ _DCT.T)[:, _BAND]
+    scale = 127 / np.maximum(np.abs(spectrum).max(1, keepdims=True), 1e-6)
+    return (spectrum * scale * (strength[:, 0] > 1)).round().astype(np.int8)
