@@ -35,7 +35,7 @@ def audit(images: pd.DataFrame, survey: Survey, sets: Arrays) -> Iterator[tuple[
         (
             "template",
             "warning",
-            sets["templated"],
+            sets["templated"] & ~named,
             "Images so alike that they were compared by what sets them apart: {}. "
             "If they are frames of one recording, name its patient, or they will be split up.",
         ),

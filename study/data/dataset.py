@@ -100,7 +100,11 @@ def without_duplicates(pretraining: Dataset, study: Dataset, cache: Path) -> tup
     finding = Finding("pretraining_duplicates", "note", message, removed)
     if not removed:
         return pretraining, finding
-    images, labels, survey = pretraining.images[kept].reset_index(drop=True), pretraining.labels[kept], ours.select(kept)
+    images, labels, survey = (
+        pretraining.images[kept].reset_index(drop=True),
+        pretraining.labels[kept],
+        ours.select(kept),
+    )
     summary = replace(summary, **_measures(images, labels, summary.classes, survey))
     pixels = {view: select_pixels(notes, stored, kept) for view, stored in pretraining.pixels.items()}
     return Dataset(summary, images, labels, pixels, survey, pretraining.layout, faults=pretraining.faults), finding

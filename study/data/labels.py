@@ -118,7 +118,9 @@ def _parts(label: str) -> list[str]:
 def _conflict(rows: list[Row]) -> str:
     columns = zip(Row._fields, zip(*rows, strict=True), strict=True)
     different = ((name.replace("official", "split"), dict.fromkeys(values)) for name, values in columns)
-    return "; ".join(f"its {name} is {' and '.join(map(repr, values))}" for name, values in different if len(values) > 1)
+    return "; ".join(
+        f"its {name} is {' and '.join(map(repr, values))}" for name, values in different if len(values) > 1
+    )
 
 
 def _subset(rows: list[Row], per_class: int) -> list[Row]:

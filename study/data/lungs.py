@@ -6,7 +6,7 @@ Images are H×W float32 in [0, 1].
 import numpy as np
 from scipy import ndimage
 
-_LEVELS = 256
+_LEVELS = 64
 _EIGHT = np.ones((3, 3), bool)
 # Shares of the image's width.
 _TABLE_THICKNESS = 0.012

@@ -75,12 +75,12 @@ def phantom_data(kind: str, cache: Path) -> tuple[DataSpec, Path]:
     require_known(kind, _KINDS, "data.phantom must be a kind of phantom")
     cases, positive = _KINDS[kind]
     root = cache / code_digest(__name__) / f"synthetic-{kind}-phantoms"
-    if not _intact(root):
+    if not _seal(root).exists():
         root.parent.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(dir=root.parent))
         _write(draft, cases(np.random.default_rng(zlib.crc32(kind.encode()))))
-        (draft / f".{_content(draft)}").touch()
-        if not _intact(root):  # Unless another run made them meanwhile.
+        _seal(draft).touch()
+        if not _seal(root).exists():  # Unless another run made them meanwhile.
             shutil.rmtree(root, ignore_errors=True)
         try:
             draft.rename(root)
@@ -89,12 +89,9 @@ def phantom_data(kind: str, cache: Path) -> tuple[DataSpec, Path]:
     return DataSpec(name=root.name, positive=positive), root
 
 
-def _content(root: Path) -> str:
-    return digest({path.name: zlib.crc32(path.read_bytes()) for path in root.glob("[!.]*")})
-
-
-def _intact(root: Path) -> bool:
-    return (root / f".{_content(root)}").exists()
+def _seal(root: Path) -> Path:
+    """A file beside the folder, named after the folder's content, that says it is as it was written."""
+    return root.with_name(digest({path.name: zlib.crc32(path.read_bytes()) for path in root.glob("*")}))
 
 
 def _write(root: Path, cases: _Cases) -> None:

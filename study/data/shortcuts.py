@@ -17,7 +17,10 @@ def find_shortcuts(images: pd.DataFrame, labels: np.ndarray, survey: Survey) -> 
     width, height = survey.width.astype(np.int64), survey.height.astype(np.int64)
     properties = {
         "source": ("The source", [images["source"].fillna("")]),
-        "size": ("Image size", [width << 32 | height, _bins(width, 4) * 4 + _bins(height, 4), _bins(width * height, 8)]),
+        "size": (
+            "Image size",
+            [width << 32 | height, _bins(width, 4) * 4 + _bins(height, 4), _bins(width * height, 8)],
+        ),
         "format": ("File format", [pd.factorize(survey.format)[0] * 2 + survey.colour]),
     }
     groups = images["group"].to_numpy()

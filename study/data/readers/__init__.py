@@ -49,5 +49,7 @@ def _label_files(tree: Tree, pattern: str | None) -> list[str]:
         return [name for name in files if name.count("/") <= 2]
     chosen = [name for name in files if name == pattern or fnmatch(name, pattern) or fnmatch(name, f"*/{pattern}")]
     if not chosen:
-        raise StudyError(f"data.table must name a label file in {tree.root}, not {pattern!r}{suggestion(pattern, files)}")
+        raise StudyError(
+            f"data.table must name a label file in {tree.root}, not {pattern!r}{suggestion(pattern, files)}"
+        )
     return chosen

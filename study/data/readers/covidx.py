@@ -35,7 +35,7 @@ def parse_line(line: str) -> Row | None:
 def _ct_patient(image: str) -> str:
     """The CNCB's slices are `<class>_<patient>_<scan>_<slice>`; the other cohorts' end in a slice number."""
     stem = PurePosixPath(image).stem
-    named = re.match(r"(NCP|CP|Normal)_\d+(?=_)|LIDC-IDRI-\d+", stem)
+    named = re.match(r"(NCP|CP|Normal)_\d+(?=_)|LIDC-IDRI-\d+|.*[Pp]atient\d+", stem)
     return named[0] if named else re.sub(r"[-_][A-Za-z]*\d+$", "", stem)
 
 

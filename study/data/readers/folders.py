@@ -50,7 +50,9 @@ def _check_sides(folders: list[str]) -> None:
     by_depth = {next((i for i, part in enumerate(f.split("/")) if side_of(part)), None): f for f in folders}
     if len(by_depth) > 1:
         first, second, *_ = by_depth.values()
-        raise StudyError(f"All class folders must lie alike under train, val and test, unlike {first!r} and {second!r}.")
+        raise StudyError(
+            f"All class folders must lie alike under train, val and test, unlike {first!r} and {second!r}."
+        )
 
 
 def _check_levels(inner: dict[str, set[str]]) -> None:

@@ -97,7 +97,8 @@ def _parse(path: Path) -> tuple[str, list[_Mark]]:
             large = any(len(region.findall("{*}edgeMap")) > 1 for region in regions)
             for region in regions:
                 uid, z, inclusion = (
-                    region.findtext(f"{{*}}{tag}", "").strip() for tag in ("imageSOP_UID", "imageZposition", "inclusion")
+                    region.findtext(f"{{*}}{tag}", "").strip()
+                    for tag in ("imageSOP_UID", "imageZposition", "inclusion")
                 )
                 marks.append(_Mark(reader, uid, float(z or "nan"), large and inclusion.upper() != "FALSE"))
     return message.findtext("{*}ResponseHeader/{*}SeriesInstanceUid", "").strip(), marks

@@ -139,7 +139,9 @@ def _read(tree: Tree, tables: list[_Table], spec: DataSpec) -> Manifest:
     sides = [table.side for table in tables]
     if len(tables) > 1 and not (all(sides) and len(set(sides)) == len(sides)):
         names = ", ".join(table.name for table in tables)
-        raise StudyError(f"The data must have one label table, or one a split, and has {names}; name one as data.table.")
+        raise StudyError(
+            f"The data must have one label table, or one a split, and has {names}; name one as data.table."
+        )
     manifest = Manifest("label table", tree.root, multilabel=len(tables[0].columns["label"]) > 1)
     locator = Locator(tree, manifest)
     for table in tables:
