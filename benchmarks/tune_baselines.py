@@ -7,9 +7,10 @@ import json
 import sys
 from pathlib import Path
 
-import ray
 from ray import tune
 from ray.air.integrations.mlflow import MLflowLoggerCallback
+
+from study.execution.cluster import start_private_ray
 
 
 def trainable(config, trials, tuned):
@@ -20,7 +21,7 @@ def trainable(config, trials, tuned):
 
 def main(runner, folder):
     tuned, folder = runner == "tuned", Path(folder)
-    ray.init(include_dashboard=False)
+    start_private_ray(folder)  # Spares the baselines the dashboard's start, and keeps them off the network.
     steps = 0
     for file in sorted(folder.glob("trials-*.json")):
         trials = json.loads(file.read_text())

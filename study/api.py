@@ -1,5 +1,6 @@
 """A study, from its file to its tables."""
 
+import os
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,9 +16,10 @@ from study.inputs import data_root, load_datasets
 from study.params import parameter_names
 from study.planner import Planner
 from study.pretraining import with_phantom_pretraining
-from study.runner import Prepared, run_study
+from study.runner import Prepared, open_session
 from study.search.arms import candidates, find_arms, is_complete
 from study.search.journal import Journal
+from study.search.phase import search_first
 from study.search.space import probes
 from study.spec import StudySpec
 from study.studyfile import override, read_spec
@@ -42,7 +44,7 @@ class Study:
         cls,
         study: str | Path,
         data: str | Path | None = None,
-        out: str | Path = "runs",
+        out: str | Path | None = None,
         overrides: Mapping[str, Any] | None = None,
         demo: bool = False,
     ) -> "Study":
@@ -64,7 +66,13 @@ class Study:
         if "baseline" in {key.partition(".")[0] for key in overrides}:
             check_baseline(spec)
         check_names(spec, [*written.methods(), *spec.methods()])
-        return cls.from_spec(spec, file, data, StudyFolder(Output.at(out), file.stem + "-demo" * demo), demo)
+        return cls.from_spec(
+            spec,
+            file,
+            data,
+            StudyFolder(Output.at(out or os.environ.get("STUDY_OUT", "runs")), file.stem + "-demo" * demo),
+            demo,
+        )
 
     @classmethod
     def from_spec(
@@ -93,9 +101,13 @@ class Study:
             points = candidates(arms, journal, planner) if is_complete(arms, journal) else points
         return Prepared(planner.plan(self.folder.name, points, self.demo), planner, self.folder)
 
-    def run(self, quiet: bool = False) -> "Results":
+    def run(self, quiet: bool = False, address: str | None = None) -> "Results":
         """Do the fits that the store lacks. A failed trial raises nothing: see `Results.trials`."""
-        return run_study(self.prepare(), quiet)
+        prepared = self.prepare()
+        with open_session(prepared, quiet, address) as session:
+            if self.spec.search:
+                prepared = search_first(self, prepared.planner, session)
+            return session.complete(prepared)
 
 
 def _import_from(folder: Path) -> None:

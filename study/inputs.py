@@ -11,6 +11,7 @@ from study.data.spec import DataSpec
 from study.errors import StudyError, suggestion
 from study.params import Resolved
 from study.pretraining import ancestors
+from study.remote import is_remote, join, local_copy
 from study.spec import StudySpec
 from study.store import Store
 from trainables.view import View
@@ -25,6 +26,10 @@ def data_root() -> Path | None:
 
 def locate(name: str, folder: Path, given: str | Path | None = None) -> Path:
     """`given` if any; else `name` under the data root, or as a path from the study file's folder or from here."""
+    if is_remote(given or name):
+        return local_copy(str(given or name))
+    if not given and is_remote(remote_root := os.environ.get("STUDY_DATA", "")) and not Path(name).exists():
+        return local_copy(join(remote_root, name))
     root, path = data_root(), Path(given or name).expanduser()
     if given:
         places = [path]

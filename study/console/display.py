@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
+import torch
 from rich.console import Console, Group
 from rich.live import Live
 from rich.progress_bar import ProgressBar
@@ -14,6 +15,7 @@ from rich.text import Text
 
 from study.analysis.results import Results
 from study.console.tables import show_results
+from study.estimate import least_cpu_days
 from study.folder import StudyFolder
 from study.plan import Plan
 from study.progress import FitState, Watcher
@@ -61,8 +63,11 @@ class Display:
     def following(self, watcher: Watcher) -> Iterator[Callable[[list[str], str | None], None]]:
         """Gives the function to call with the keys that changed and a description of the hardware."""
         pace = _Pace(self._plan, watcher)
+        unfinished = [self._plan.fits[key] for key, state in watcher.states.items() if not state.ended]
         is_live = self._console.is_terminal or self._console.is_jupyter
         last_line, told = time.monotonic(), None
+        if (days := least_cpu_days(unfinished)) >= 1 and not torch.cuda.is_available():
+            self.say(f"On this machine's CPUs alone, this takes at least {days:,.0f} days. Try --set, or a cluster.")
         live = Live(console=self._console, auto_refresh=False, transient=True)
 
         def refresh(changed: list[str], hardware: str | None) -> None:
@@ -93,8 +98,8 @@ class Display:
 
     def conclude(self, results: Results) -> None:
         show_results(self._console, results)
-        self.say(f"Results: {self._folder.path}")
-        self.say(f"Browse:  python -m study ui --out {shlex.quote(str(self._folder.output.path))}")
+        self.say(f"Results: {self._folder.location}")
+        self.say(f"Browse:  python -m study ui --out {shlex.quote(self._folder.output.location)}")
 
     def _fit_line(self, key: str, state: FitState) -> str:
         fit = self._plan.fits[key]

@@ -1,11 +1,13 @@
 """What `--dry-run` prints."""
 
 from collections import Counter
+from datetime import timedelta
 
 from rich import box
 from rich.table import Table
 
 from study.console.display import describe, new_console
+from study.estimate import estimate
 from study.progress import Watcher
 from study.runner import Prepared
 
@@ -19,3 +21,16 @@ def show_preview(prepared: Prepared, watcher: Watcher) -> None:
     for cell in plan.cells.values():
         table.add_row(cell.name, str(trials[cell.id]), str(cached[cell.id]))
     console.print(table)
+    if plan.spec.search and not any("candidate" in cell.axes for cell in plan.cells.values()):
+        search = plan.spec.search
+        console.print(
+            f"First each cell gets {search.trials} search trials, and its best {search.confirm} take its place."
+        )
+        console.print("The estimate is for one candidate a cell, without the search.")
+    if missing := [plan.fits[key] for key, state in watcher.states.items() if state.status != "finished"]:
+        with console.status("Timing a few steps of each shape"):
+            cost = estimate(prepared.folder.output.store, missing)
+        console.print(
+            f"Estimate for this machine ({cost.device}, {cost.at_once} fits at once): {timedelta(seconds=round(cost.seconds))}, "
+            f"{cost.memory_bytes / 1e9:.1f} GB of memory, {cost.disk_bytes / 1e9:.1f} GB of disk"
+        )

@@ -11,7 +11,7 @@ from study.folder import StudyFolder
 
 @dataclass(frozen=True)
 class Attempt:
-    """`search` identifies the arm with its space, data and code. `curve` is the best score by percent trained."""
+    """`search` identifies the arm with its space, data and code. `value` is its best validation score."""
 
     search: str
     arm: str
@@ -20,7 +20,7 @@ class Attempt:
     params: dict[str, Any]
     fit: str
     value: float | None
-    curve: dict[int, float]
+    history: list[dict[str, float]]
     steps: int
     seconds: float
     error: str | None

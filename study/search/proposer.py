@@ -1,7 +1,7 @@
 """Optuna's side of a search: TPE proposes, and ASHA stops the weak. Both see validation scores alone."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import optuna
@@ -39,6 +39,7 @@ class Proposal:
     percent: int = -1
     steps: int = 0
     stopped: bool = False
+    history: list[dict[str, float]] = field(default_factory=list)
 
     @property
     def fit(self) -> Fit:
@@ -106,6 +107,7 @@ class Proposer:
         trial.set_user_attr("fit", proposal.fit.key)
         if curve := self._frozen(proposal).intermediate_values:
             proposal.percent, proposal.best = max(curve.items())
+            proposal.history = trial.user_attrs.get("history", [])
         self._publish(proposal)
         return proposal
 
@@ -118,6 +120,8 @@ class Proposer:
         if math.isfinite(proposal.best) and percent > proposal.percent:
             proposal.percent = percent
             proposal.trial.report(proposal.best, percent)
+            proposal.history.append({key: row[key] for key in ("epoch", f"val_{fit.select}") if key in row})
+            proposal.trial.set_user_attr("history", proposal.history)
             proposal.stopped = percent < 100 and proposal.trial.should_prune()
             self._publish(proposal)
         return proposal.stopped
@@ -162,7 +166,7 @@ class Proposer:
             params=trial.params,
             fit=trial.user_attrs.get("fit", ""),
             value=trial.value,
-            curve=trial.intermediate_values,
+            history=trial.user_attrs.get("history", []),
             steps=trial.user_attrs.get("steps", 0),
             seconds=trial.duration.total_seconds() if trial.duration else 0,
             error=trial.user_attrs.get("error"),

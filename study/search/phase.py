@@ -1,0 +1,89 @@
+"""The search that goes ahead of a study's cells, as the command's own process sees it."""
+
+import time
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from study.atomic import replacing
+from study.folder import StudyFolder
+from study.planner import Planner
+from study.runner import Prepared, Session
+from study.search.arms import Arm, candidates, find_arms, is_complete
+from study.search.journal import Attempt, Journal
+from study.search.space import probes
+from study.tracking.launch import mirroring
+
+if TYPE_CHECKING:
+    from study.api import Study
+
+_POLL_SECONDS = 0.3
+
+
+def search_first(study: "Study", planner: Planner, session: Session) -> Prepared:
+    """Spend what is left of the search's budget, and plan the confirmation of its best."""
+    folder, select, say = study.folder, study.spec.select, session.display.say
+    arms = find_arms(study.points, planner)
+    if not is_complete(arms, Journal.load(folder)):
+        _search(study, planner.fresh(), arms, session)
+    journal = Journal.load(folder)
+    _write_tables(folder, journal, arms, select)
+    points = candidates(arms, journal, planner)
+    for point in points:
+        assert study.spec.search
+        searched = {name: point.resolved.params.get(name) for name in study.spec.search.space}
+        say(f"{point.name}: {_text({name: value for name, value in searched.items() if value is not None})}")
+    final = planner.fresh()
+    return Prepared(final.plan(folder.name, points, study.demo), final, folder)
+
+
+def _search(study: "Study", planner: Planner, arms: list[Arm], session: Session) -> None:
+    folder, select, say = study.folder, study.spec.select, session.display.say
+    points = [probe for arm in arms for probe in probes(arm.point, study.spec)]
+    needs = Prepared(planner.plan(folder.name, points, study.demo, repeats=1), planner, folder)
+    session.ready(needs, list(needs.plan.fits))
+    finished = needs.watcher().with_status("finished")
+    if awaited := list({str(fit.start) for fit in needs.plan.fits.values() if fit.awaits} - set(finished)):
+        session.train(needs, awaited)
+
+    def ended() -> list[Attempt]:
+        journal = Journal.load(folder)
+        return [attempt for arm in arms for attempt in journal.ended(arm.id, arm.budget)]
+
+    told, budget = {attempt.id for attempt in ended()}, sum(arm.budget for arm in arms)
+    say(f"Search{' on SYNTHETIC data' * study.demo}: {budget - len(told)} of {budget} trials to go")
+    data = None if study.data is None else str(study.data)
+    with mirroring(folder, say, mirror="study.tracking.search:SearchMirror"):
+        session.trainer.submit("study.execution.search:run_search", file=str(study.file), data=data)
+        busy = True
+        while busy:
+            time.sleep(_POLL_SECONDS)
+            busy = session.trainer.busy()
+            for attempt in (attempt for attempt in ended() if attempt.id not in told):
+                told.add(attempt.id)
+                outcome = attempt.error or f"val {select} {attempt.value:.3f}"
+                say(f"[{len(told)}/{budget}] {attempt.arm} {attempt.status}, {outcome}: {_text(attempt.params)}")
+
+
+def _text(params: dict[str, object]) -> str:
+    values = (
+        f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}" for name, value in params.items()
+    )
+    return ", ".join(values) or "nothing to search"
+
+
+def _write_tables(folder: StudyFolder, journal: Journal, arms: list[Arm], select: str) -> None:
+    trials = [
+        {"trial": a.id, "arm": a.arm, "number": a.number, "status": a.status, **a.params}
+        | {f"val_{select}": a.value, "steps": a.steps, "seconds": a.seconds, "error": a.error}
+        for arm in arms
+        for a in journal.ended(arm.id, arm.budget)
+    ]
+    shares = [(arm.point.name, *share) for arm in arms for share in journal.importances.get(arm.id, {}).items()]
+    tables = {
+        "search": pd.DataFrame(trials, columns=None if trials else ["trial", "arm", "number", "status"]),
+        "search_importances": pd.DataFrame(shares, columns=["arm", "parameter", "importance"]),
+    }
+    for name, table in tables.items():
+        with replacing(folder.path / f"{name}.parquet") as path:
+            table.to_parquet(path, index=False)
