@@ -51,19 +51,19 @@ def describe(plan: Plan, counts: dict[str, int]) -> list[str]:
 
 class Display:
     def __init__(self, plan: Plan, folder: StudyFolder, quiet: bool) -> None:
-        self._plan, self._folder, self._console = plan, folder, new_console(quiet)
+        self.plan, self._folder, self._console = plan, folder, new_console(quiet)
 
     def say(self, text: str) -> None:
         self._console.print(text, soft_wrap=True)
 
     def introduce(self, counts: dict[str, int]) -> None:
-        self.say("\n".join(describe(self._plan, counts)))
+        self.say("\n".join(describe(self.plan, counts)))
 
     @contextmanager
     def following(self, watcher: Watcher) -> Iterator[Callable[[list[str], str | None], None]]:
         """Gives the function to call with the keys that changed and a description of the hardware."""
-        pace = _Pace(self._plan, watcher)
-        unfinished = [self._plan.fits[key] for key, state in watcher.states.items() if not state.ended]
+        pace = _Pace(self.plan, watcher)
+        unfinished = [self.plan.fits[key] for key, state in watcher.states.items() if not state.ended]
         is_live = self._console.is_terminal or self._console.is_jupyter
         last_line, told = time.monotonic(), None
         if (days := least_cpu_days(unfinished)) >= 1 and not torch.cuda.is_available():
@@ -102,7 +102,7 @@ class Display:
         self.say(f"Browse:  python -m study ui --out {shlex.quote(self._folder.output.location)}")
 
     def _fit_line(self, key: str, state: FitState) -> str:
-        fit = self._plan.fits[key]
+        fit = self.plan.fits[key]
         if state.status == "failed":
             return f"FAILED {fit.name}: {state.facts['error']}"
         return f"{fit.name}: {_score(state, fit.select)} in {state.facts['seconds']:.0f} s"
@@ -111,7 +111,7 @@ class Display:
         rows = Table.grid(padding=(0, 2))
         rows.add_row(Text(pace.line(), "bold"), ProgressBar(1, pace.share(), width=24), "")
         for key in watcher.with_status("running")[:_ROWS]:
-            fit, state = self._plan.fits[key], watcher.states[key]
+            fit, state = self.plan.fits[key], watcher.states[key]
             rows.add_row(Text(fit.name), ProgressBar(1, state.facts["done"], width=24), Text(_score(state, fit.select)))
         return Group(rows)
 

@@ -31,6 +31,6 @@ def show_preview(prepared: Prepared, watcher: Watcher) -> None:
         with console.status("Timing a few steps of each shape"):
             cost = estimate(prepared.folder.output.store, missing)
         console.print(
-            f"Estimate for this machine ({cost.device}, {cost.at_once} fits at once): {timedelta(seconds=round(cost.seconds))}, "
-            f"{cost.memory_bytes / 1e9:.1f} GB of memory, {cost.disk_bytes / 1e9:.1f} GB of disk"
+            f"Estimate for this machine ({cost.device}, {cost.at_once} fits at once): "
+            f"{timedelta(seconds=round(cost.seconds))}, {cost.memory_bytes / 1e9:.1f} GB of memory, {cost.disk_bytes / 1e9:.1f} GB of disk"
         )

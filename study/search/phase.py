@@ -34,17 +34,21 @@ def search_first(study: "Study", planner: Planner, session: Session) -> Prepared
         searched = {name: point.resolved.params.get(name) for name in study.spec.search.space}
         say(f"{point.name}: {_text({name: value for name, value in searched.items() if value is not None})}")
     final = planner.fresh()
-    return Prepared(final.plan(folder.name, points, study.demo), final, folder)
+    session.display.plan = final.plan(folder.name, points, study.demo)
+    return Prepared(session.display.plan, final, folder)
 
 
 def _search(study: "Study", planner: Planner, arms: list[Arm], session: Session) -> None:
     folder, select, say = study.folder, study.spec.select, session.display.say
     points = [probe for arm in arms for probe in probes(arm.point, study.spec)]
     needs = Prepared(planner.plan(folder.name, points, study.demo, repeats=1), planner, folder)
-    session.ready(needs, list(needs.plan.fits))
-    finished = needs.watcher().with_status("finished")
-    if awaited := list({str(fit.start) for fit in needs.plan.fits.values() if fit.awaits} - set(finished)):
-        session.train(needs, awaited)
+    fits = needs.plan.fits
+    needs.check(list(fits))
+    awaited = {fit.start for fit in fits.values() if fit.awaits} - set(needs.watcher().with_status("finished"))
+    if pretrainings := {key: fit for key, fit in fits.items() if key in awaited}:
+        session.display.plan = needs.plan.model_copy(update={"fits": pretrainings, "cells": {}, "trials": []})
+        session.train(Prepared(session.display.plan, planner, folder), list(pretrainings))
+    session.ready(needs, list(fits))
 
     def ended() -> list[Attempt]:
         journal = Journal.load(folder)

@@ -37,8 +37,9 @@ def open_proposer(study):
 )
 def test_only_parameters_with_an_effect_are_proposed(tmp_path, images, method, loss, expected):
     space = {"focal_gamma": {"low": 1, "high": 2}, "lambda_rec": {"low": 0, "high": 1}, "loss": ["ce", "focal"]}
-    study = load(tmp_path, images, space, params={"method": method})
-    assert set(propose(study.points[0], study.spec, lambda name, *_: loss if name == "loss" else 1)) == expected
+    study = load(tmp_path, images, space, grid={"method": ["classifier", "auxcnn"]})
+    (arm,) = (point for point in study.points if point.name == method)
+    assert set(propose(arm, study.spec, lambda name, *_: loss if name == "loss" else 1)) == expected
 
 
 @pytest.mark.parametrize(
