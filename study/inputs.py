@@ -3,9 +3,10 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
-from study.data.dataset import Dataset, load_dataset
+from study.data.dataset import Dataset, load_dataset, without_duplicates
 from study.data.phantoms import phantom_data
 from study.data.spec import DataSpec
 from study.errors import StudyError, suggestion
@@ -63,4 +64,12 @@ def load_datasets(
             sources[used] = phantom_data(wanted.phantom, store.pixel_cache)
         else:
             sources[used] = wanted, locate(wanted.name, folder, data if used is None else None)
-    return {name: load_dataset(*source, views[name], store.pixel_cache) for name, source in sources.items()}
+    datasets = {name: load_dataset(*source, views[name], store.pixel_cache) for name, source in sources.items()}
+
+    # A backbone that has seen one of the study's images in pretraining would leak it into the test score.
+    own, findings = datasets[None], list(datasets[None].summary.findings)
+    for name in sorted(filter(None, datasets)):
+        findings += (finding for finding in datasets[name].summary.findings if finding.kind == "skipped")
+        datasets[name], removed = without_duplicates(datasets[name], own, store.pixel_cache)
+        findings.append(removed)
+    return datasets | {None: replace(own, summary=replace(own.summary, findings=tuple(findings)))}
