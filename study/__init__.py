@@ -8,13 +8,17 @@ if TYPE_CHECKING:
     from study.data.decode import read_image
     from study.errors import StudyError
     from study.execution.as_trainable import as_trainable
+    from study.export.model import Model
+    from study.export.writer import export_model
 
-__all__ = ["Study", "StudyError", "as_trainable", "read_image"]
+__all__ = ["Model", "Study", "StudyError", "as_trainable", "export_model", "read_image"]
 
 _HOMES = {
+    "Model": "study.export.model",
     "Study": "study.api",
     "StudyError": "study.errors",
     "as_trainable": "study.execution.as_trainable",
+    "export_model": "study.export.writer",
     "read_image": "study.data.decode",
 }
 

@@ -16,7 +16,7 @@ from study.api import Study
 from study.errors import StudyError
 from study.fit import Fit
 from study.folder import Output, StudyFolder
-from study.grid import check_names, expand
+from study.grid import check_names
 from study.params import find_method
 from study.runner import Prepared
 from study.spec import StudySpec
@@ -64,11 +64,15 @@ def _study(given: Mapping[str, Any], repeat: int, home: Path, output: Output) ->
     for key, value in given.items():
         if key in _SEVERAL_TRIALS or (key not in StudySpec.model_fields and isinstance(value, list | dict)):
             raise StudyError(f"A Tune trial is one fit, so {key} cannot be {value!r}; use tune.grid_search.")
+    if given.get("workers", 1) != 1:
+        raise StudyError(
+            f"A Tune trial is one process, so workers cannot be {given['workers']!r}; run a study for that."
+        )
     plain = {key: str(value) if isinstance(value, Path) else value for key, value in given.items()}
     spec = override(StudySpec.model_validate({"data": "given below"}), plain, "the trial's config")
     spec = spec.model_copy(update={"repeats": repeat // (spec.split.folds or 1) + 1})
     check_names(spec, spec.methods())
-    return Study(spec, expand(spec), home / "tune.yaml", None, StudyFolder(output, "tune"), False)
+    return Study.from_spec(spec, home / "tune.yaml", None, StudyFolder(output, "tune"), False)
 
 
 def _train(prepared: Prepared, repeat: int) -> None:
@@ -80,7 +84,7 @@ def _train(prepared: Prepared, repeat: int) -> None:
 
     def report(row: dict[str, float]) -> None:
         # The last round waits for the chosen epoch's scores, or a scheduler would end the fit just short of its record.
-        if row["epoch"] != fit.params.get("epochs") and row["step"] != fit.params.get("steps"):
+        if row["step"] < fit.steps:
             tune.report(undefined | row)
 
     trained = _ensure(prepared, fit, report)

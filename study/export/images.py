@@ -1,0 +1,110 @@
+"""The images that a model is asked about, with whatever labels their layout gives."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from study.data.decode import Source
+from study.data.faults import tally
+from study.data.manifest import Manifest as Layout
+from study.data.manifest import Row
+from study.data.preprocess import view_image
+from study.data.raster import ImageError
+from study.data.readers import read_manifest
+from study.data.spec import DataSpec
+from study.data.tree import TABLE_SUFFIXES, Tree
+from study.errors import StudyError, suggestion
+from study.export.manifest import Manifest
+from trainables.view import View
+
+_OF_LABELS = ("blank label", "unknown label", "conflicting rows")
+
+
+@dataclass(frozen=True)
+class Images:
+    """`rows` has `image` and `label`, empty where there is none, in the order of `layouts`' entries.
+
+    `remarks` tell why labels could not be used.
+    """
+
+    rows: pd.DataFrame
+    layouts: list[Layout]
+    remarks: list[str]
+
+    def batches(self, view: View, channels: int, size: int) -> Iterator[list[np.ndarray | str]]:
+        """Each image's pixels, or why it has none. The next batch is decoded while the caller scores this one."""
+
+        def pixels(source: Source) -> np.ndarray | str:
+            try:
+                return view_image(source, view, channels)
+            except ImageError as error:
+                return str(error)
+
+        sources = chain.from_iterable(layout.sources() for layout in self.layouts)
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            coming = pool.map(pixels, islice(sources, size))
+            while batch := list(coming):
+                coming = pool.map(pixels, islice(sources, size))
+                yield batch
+
+
+def find_images(places: str | Path | Iterable[str | Path], model: Manifest) -> Images:
+    """Each place is an image, a folder, a label table or an .npz file."""
+    places = list(dict.fromkeys([places] if isinstance(places, str | Path) else places))
+    if not places:
+        raise StudyError("There must be an image to score, and none was given.")
+    rows, layouts, remarks = [], [], []
+    for place in places:
+        path = Path(place).expanduser()
+        if not path.exists():
+            nearby = path.parent.glob("[!.]*")
+            raise StudyError(f"The images must exist, and {str(place)!r} does not{suggestion(place, nearby)}")
+        if not is_dataset(path):
+            layouts.append(Layout("file", path.parent, [Row(path.name, "")]))
+            rows.append((str(place), ""))
+            continue
+        layout, remark = _read_dataset(path, model)
+        layouts.append(layout)
+        remarks += [remark] if remark else []
+        rows += [(row.image if len(places) == 1 else str(layout.root / row.image), row.label) for row in layout.entries]
+    return Images(pd.DataFrame(rows, columns=["image", "label"]), layouts, remarks)
+
+
+def is_dataset(path: Path) -> bool:
+    return path.is_dir() or path.name.lower().endswith((*TABLE_SUFFIXES, ".txt", ".npz"))
+
+
+def _read_dataset(path: Path, model: Manifest) -> tuple[Layout, str | None]:
+    """Every image is scored, even one that training would refuse for its label or its layout."""
+    try:
+        layout = _read_labels(path, model)
+        remark = f"Faults in {path} ({tally(layout.faults)}), such as {layout.faults[0]}." if layout.faults else None
+    except StudyError as error:
+        if path.is_file():
+            raise
+        layout, remark = Layout("no labels", path), f"No labels were read. {error}"
+    if not layout.unpack:
+        names = {fault.where for fault in layout.faults if fault.kind in _OF_LABELS}
+        names.update(Tree(path).images if path.is_dir() else ())
+        rows = {name: Row(name, "") for name in names} | {row.image: row for row in layout.entries}
+        layout.entries = [rows[name] for name in sorted(rows)]
+    if not layout.entries:
+        raise StudyError(f"There must be an image to score, and {path} has no image.")
+    return layout, remark
+
+
+def _read_labels(path: Path, model: Manifest) -> Layout:
+    # A class that is renamed to itself sets the spelling: the readers ignore letter case.
+    spec = DataSpec(name=path.name, **model.labels)
+    spec = spec.model_copy(update={"rename": {name: name for name in model.classes} | spec.rename})
+    if spec.columns:  # Other data need not have the headings of the study's own table.
+        with contextlib.suppress(StudyError):
+            return read_manifest(spec, path)
+    return read_manifest(spec.model_copy(update={"columns": {}}), path)

@@ -1,0 +1,48 @@
+"""A method with its trained weights, as the training loop scores with it."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+
+from trainables import Config, Method, Task
+from trainables.feed import as_images
+from trainables.runtime import choose_runtime
+
+# Other processors and library versions differ by far less, and other code by far more.
+_TOLERANCE = 0.01
+
+
+class Network:
+    """Starts on the CPU, and leaves the caller's random state as it was."""
+
+    def __init__(self, method: type[Method], config: Config, task: Task, weights: Mapping[str, np.ndarray]) -> None:
+        with torch.random.fork_rng(devices=[]):
+            self._method = method(config, task)
+        self._method.load_weights({name: torch.from_numpy(value) for name, value in weights.items()})
+        self._method.eval()
+        self.move("cpu")
+
+    def move(self, device: str) -> None:
+        self._runtime = choose_runtime(self._method.config, device)
+        self._method.to(device).to(memory_format=self._runtime.memory_format)
+
+    @torch.no_grad()
+    def outputs(self, pixels: np.ndarray) -> np.ndarray:
+        """What `decide` takes, from (images, channels, size, size) uint8. Always float32, like the stored outputs."""
+        images = as_images(torch.tensor(pixels, device=self._runtime.device), self._runtime)
+        return self._method.score(self._method.encode(images)).float().cpu().numpy()
+
+    def probe(self) -> np.ndarray:
+        """The outputs on two drawn patterns. They change if the weights or the code behind them do."""
+        size = self._method.config.image_size
+        channel, y, x = np.mgrid[: self._method.task.channels, :size, :size]
+        patterns = np.stack([(x + y) * 127 // size, (7 * x * x + 13 * y + 50 * channel) % 256])
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)
+            return self.outputs(patterns.astype(np.uint8))
+
+
+def same_outputs(found: np.ndarray, expected: np.ndarray) -> bool:
+    slack = _TOLERANCE * np.abs(expected).max(axis=-1, keepdims=True) + 1e-5
+    return found.shape == expected.shape and bool((np.abs(found - expected) <= slack).all())

@@ -1,0 +1,101 @@
+"""Writes a study's chosen trials as a folder that needs nothing else, and holds nothing of any one image."""
+
+import dataclasses
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import save
+
+from study.analysis.results import Results
+from study.analysis.trials import TrialResult
+from study.errors import StudyError
+from study.export.card import model_card
+from study.export.choice import choose_cell, choose_trials
+from study.export.code import bundled_name, own_sources
+from study.export.destination import drafting
+from study.export.manifest import CARD, CODE, MANIFEST, Manifest, Member
+from study.export.network import Network, same_outputs
+from study.params import find_method
+from study.sources import training_code
+from trainables import Method
+
+_CHECKED_IMAGES = 32
+
+
+def export_model(
+    results: Results,
+    to: str | Path,
+    cell: str | None = None,
+    repeat: int | None = None,
+    ensemble: bool = False,
+    overwrite: bool = False,
+) -> Manifest:
+    """The arguments are those of `study export`. Raises `StudyError`."""
+    plan, chosen = results.plan, choose_cell(results, cell)
+    trials = choose_trials(results, chosen, repeat, ensemble)
+    fit = plan.fits[trials[0].trial.fit]
+    method = find_method(fit.method)
+    sources, own = own_sources(method), {field.name for field in dataclasses.fields(method.Config)}
+    manifest = Manifest(
+        study=plan.name,
+        cell=chosen.name,
+        synthetic=plan.synthetic,
+        method=fit.method,
+        params={name: value for name, value in chosen.params.items() if name in own},
+        **fit.task,
+        labels=plan.spec.data.model_dump(include={"rename", "columns", "readers"}, exclude_defaults=True),
+        members=[Member(trial=t.trial.id, repeat=t.trial.repeat, threshold=t.threshold) for t in trials],
+        code={name: bundled_name(name, path) for name, path in sources.items()},
+    )
+    with drafting(Path(to).expanduser().absolute(), overwrite) as draft:
+        for member, trial in zip(manifest.members, trials, strict=True):
+            weights, notes = _tensors(results, trial, method, manifest)
+            _save(draft / member.weights_file, weights)
+            _save(draft / member.notes_file, notes)
+        for name, source in sources.items():
+            copy = draft / CODE / manifest.code[name]
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, copy)
+        (draft / CARD).write_text(model_card(manifest, results, chosen, trials, cell is None), encoding="utf-8")
+        (draft / MANIFEST).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
+    return manifest
+
+
+def _tensors(
+    results: Results, trial: TrialResult, method: type[Method], manifest: Manifest
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """A trial's weights and notes, once they are seen to give its stored predictions."""
+    store, fit = results.folder.output.store, results.plan.fits[trial.trial.fit]
+    weights, record = store.read("weights", fit.key), store.read("records", fit.key)
+    if weights is None or record is None:
+        raise StudyError(f"The weights of {fit.name} are missing or damaged; run the study to train it again.")
+    config, outputs, test = method.Config(**manifest.params), record.arrays["test"], trial.scored["test"]
+
+    try:
+        notes = method.exported_notes(config, trial.notes)
+    except ValueError as error:
+        raise StudyError(f"A model must hold no patient data, and in {manifest.cell}, {error}.") from None
+    try:
+        scores, predicted = method.decide(config, manifest.task, outputs, notes)
+        enough = np.allclose(scores, test.scores) and np.array_equal(predicted, test.predicted)
+    except KeyError:
+        enough = False
+    if not enough:
+        raise StudyError(f"{fit.method} must return from exported_notes all that its decide needs of its notes.")
+
+    try:
+        network = Network(method, config, manifest.task, weights.arrays)
+        unchanged = training_code(method) == fit.code or same_outputs(
+            network.outputs(store.pixels(fit.pixels)[test.rows[:_CHECKED_IMAGES]]), outputs[:_CHECKED_IMAGES]
+        )
+    except (RuntimeError, FileNotFoundError):
+        unchanged = False
+    if not unchanged:
+        raise StudyError(f"The code of {fit.method} has changed since {fit.name} was trained; run the study again.")
+    return weights.arrays, {"probe": network.probe(), **{f"notes/{name}": value for name, value in notes.items()}}
+
+
+def _save(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    path.write_bytes(save({name: np.asarray(value, order="C") for name, value in arrays.items()}))
