@@ -42,9 +42,19 @@ def lung_mask(image: np.ndarray) -> np.ndarray:
     solid = ndimage.grey_opening(tissue, max(round(_TABLE_THICKNESS * image.shape[1]), 1))
     mask = np.zeros_like(tissue)
     for body in _largest(solid, 1):
-        for lung in _largest(_filled(body) & ~tissue, 2):
+        for lung in _lungs(_filled(body) & ~tissue, body):
             mask |= _closed(lung, _CLOSING_RADIUS * image.shape[1])
     return mask
+
+
+def _lungs(air: np.ndarray, body: np.ndarray) -> list[np.ndarray]:
+    """The two largest parts. Lungs that touch are cut apart, or closing them would enclose the heart."""
+    parts, columns = _largest(air, 2), np.flatnonzero(body.any(0))
+    left, right = np.quantile(columns, [0.4, 0.6]).astype(int)
+    if parts and parts[0][:, :left].any() and parts[0][:, right:].any() and left < right:
+        on_left = np.arange(air.shape[1]) < left + parts[0][:, left:right].sum(0).argmin()
+        return [parts[0] & on_left, parts[0] & ~on_left]
+    return parts
 
 
 def _largest(mask: np.ndarray, count: int) -> list[np.ndarray]:

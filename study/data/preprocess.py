@@ -9,9 +9,10 @@ from PIL import Image
 
 from study.data.decode import Source, read_raster
 from study.data.raster import Raster, as_bytes, as_float
-from trainables.view import View
+from trainables.view import WINDOWS, View
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_AIR = -500
 
 
 def view_image(source: str | Path | Source, view: View, channels: int | None = None) -> np.ndarray:
@@ -44,16 +45,21 @@ def grey(levels: np.ndarray) -> np.ndarray:
 def _planes(raster: Raster, view: View) -> list[np.ndarray]:
     levels = raster.show(view.window_range())
     planes = [grey(levels)] if view.color == "grey" or levels.ndim == 2 else list(np.moveaxis(levels, 2, 0))
-    if view.filter == "wiener":
-        from study.data.lungs import wiener
+    if view.filter == "none" and not view.lung_extraction:
+        return planes
 
-        planes = [wiener(as_float(plane)) for plane in planes]
-    if view.lung_extraction:
-        from study.data.lungs import lung_mask
+    from study.data.lungs import lung_mask, wiener
 
-        mask = lung_mask(np.mean([as_float(plane) for plane in planes], axis=0).clip(0, 1))
-        planes = [plane * mask for plane in planes]
-    return planes
+    def filtered(plane: np.ndarray) -> np.ndarray:
+        return wiener(as_float(plane)).clip(0, 1) if view.filter == "wiener" else as_float(plane)
+
+    planes = [filtered(plane) for plane in planes]
+    if not view.lung_extraction:
+        return planes
+    # A soft-tissue window shows fat as dark as air, so Hounsfield units are always thresholded in the lung window.
+    rewindow = view.window_range() != WINDOWS["lung"] and (raster.values < _AIR).any()
+    mask = lung_mask(filtered(grey(raster.show(WINDOWS["lung"]))) if rewindow else np.mean(planes, axis=0))
+    return [plane * mask for plane in planes]
 
 
 def _squared(plane: Image.Image, view: View) -> np.ndarray:
