@@ -28,11 +28,16 @@ def check_sections(written: "StudySpec", parameters: Iterable[str]) -> None:
                 for value in choices(values):
                     value = str(value) if isinstance(axis, dict) else value
                     require_known(value, axis, f"In paper, {name} must be on its axis")
-    figures, claims = written.paper.figures, written.paper.claims
-    for metric in (*(name for figure in figures for name in figure.scores), *(claim.metric for claim in claims)):
-        # A class of the paper's data need not be in ours, so a class's own metric passes by its form.
-        if metric is not None and not metric.startswith(tuple(f"{name}_" for name in CLASS_METRICS)):
-            require_known(metric, [*metric_names(()), *clinical_names()], "A score in paper must be a metric")
+    for metric in (name for figure in written.paper.figures for name in figure.scores):
+        _check_form(metric, [*metric_names(()), *clinical_names()], "A figure's score must be a metric")
+    for claim in written.paper.claims:
+        _check_form(claim.metric or "accuracy", metric_names(()), "A claim's metric must be one that select takes")
+
+
+def _check_form(metric: str, known: list[str], rule: str) -> None:
+    """A class of the paper's data need not be in ours, so a class's own metric passes by its form."""
+    if not metric.startswith(tuple(f"{name}_" for name in CLASS_METRICS)):
+        require_known(metric, known, rule)
 
 
 def check_metrics(spec: "StudySpec", classes: Sequence[str]) -> None:

@@ -4,6 +4,9 @@ import math
 
 import numpy as np
 
+from study.analysis.metrics import METRICS, THRESHOLD_METRICS, compute_metrics, indicators
+from study.data.summary import DataSummary
+
 
 def choose_threshold(truth: np.ndarray, scores: np.ndarray, specificity: float) -> float | None:
     """The most sensitive threshold that reaches `specificity`; a score above it is positive. None without negatives."""
@@ -15,3 +18,45 @@ def choose_threshold(truth: np.ndarray, scores: np.ndarray, specificity: float) 
     higher = scores[scores > last_cleared]
     middle = (last_cleared + higher.min()) / 2 if len(higher) else last_cleared
     return float(middle if middle < higher.min(initial=np.inf) else last_cleared)
+
+
+def threshold_metrics(truth: np.ndarray, scores: np.ndarray, threshold: float) -> dict[str, float]:
+    called = scores > threshold
+    shares = (float(right.mean()) if len(right) else math.nan for right in (called[truth], ~called[~truth]))
+    return dict(zip(THRESHOLD_METRICS, shares, strict=True))
+
+
+class Patients:
+    """Makes one case of each patient's images. `codes` has each image's patient, and `labels` its label.
+
+    Images vote on the label and the prediction, and their scores are averaged. But where a finding shows in only
+    some of a patient's images, as a nodule does in CT slices, the patient has it if any image does, and the
+    highest score stands.
+    """
+
+    def __init__(self, codes: np.ndarray, labels: np.ndarray, data: DataSummary) -> None:
+        self._codes, self._data = codes, data
+        binary = data.positive is not None and len(data.classes) == 2
+        self._any = data.multilabel or (binary and len(np.unique(2 * codes + labels)) > len(np.unique(codes)))
+
+    def metrics(self, rows: np.ndarray, labels: np.ndarray, scores: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+        data = self._data
+        order = np.argsort(self._codes[rows])
+        starts = np.flatnonzero(np.diff(self._codes[rows][order], prepend=-1))
+        truth, called = (
+            np.add.reduceat(indicators(values[order], len(data.classes)), starts, dtype=int)
+            for values in (labels, predicted)
+        )
+        if data.multilabel:
+            cases = truth > 0, np.maximum.reduceat(scores[order], starts), called > 0
+        elif self._any:
+            k = data.positive or 0
+            pooled = np.minimum.reduceat(scores[order], starts)
+            pooled[:, k] = np.maximum.reduceat(scores[order, k], starts)
+            cases = np.where(truth[:, k] > 0, k, 1 - k), pooled, np.where(called[:, k] > 0, k, 1 - k)
+        else:
+            pooled = np.add.reduceat(scores[order], starts) / truth.sum(1, keepdims=True)
+            leading = called == called.max(1, keepdims=True)
+            cases = truth.argmax(1), pooled, np.where(leading, pooled, -np.inf).argmax(1)
+        values = compute_metrics(*cases, data.classes, data.positive)
+        return {f"patient_{name}": values[name] for name in METRICS}

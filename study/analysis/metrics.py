@@ -35,12 +35,27 @@ def compute_metrics(
     ranked = np.array([_ranking(truth[:, k], scores[:, k]) for k in range(len(classes))]).T
     table = np.vstack([*counted, *ranked])
 
-    if positive is not None and len(classes) == 2 and labels.ndim == 1:
-        overall = table[:, positive]
-    else:
-        overall = table[:, actual > 0].mean(1) if actual.any() else np.full(len(table), np.nan)
+    averaged = headline_classes(truth, positive, labels.ndim == 2)
+    overall = table[:, averaged].mean(1) if len(averaged) else np.full(len(table), np.nan)
     values = [(truth == called).all(1).mean(), *overall, *table.T.ravel()]
     return dict(zip(metric_names(classes), map(float, values), strict=True))
+
+
+def headline_classes(truth: np.ndarray, positive: int | None, multilabel: bool) -> np.ndarray:
+    """The classes whose mean a plain metric's name stands for."""
+    if positive is not None and truth.shape[1] == 2 and not multilabel:
+        return np.array([positive])
+    return np.flatnonzero(truth.any(0))
+
+
+def metric_classes(
+    metric: str, truth: np.ndarray, classes: Sequence[str], positive: int | None, multilabel: bool
+) -> tuple[str, np.ndarray]:
+    """Which of `METRICS` a name stands for, and the classes that it averages."""
+    if metric in METRICS:
+        return metric, headline_classes(truth, positive, multilabel)
+    k, kind = divmod(metric_names(classes).index(metric) - len(METRICS), len(CLASS_METRICS))
+    return CLASS_METRICS[kind], np.array([k])
 
 
 def indicators(labels: np.ndarray, classes: int) -> np.ndarray:
