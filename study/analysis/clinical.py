@@ -39,7 +39,9 @@ class Patients:
         binary = data.positive is not None and len(data.classes) == 2
         self._any = data.multilabel or (binary and len(np.unique(2 * codes + labels)) > len(np.unique(codes)))
 
-    def metrics(self, rows: np.ndarray, labels: np.ndarray, scores: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+    def metrics(
+        self, rows: np.ndarray, labels: np.ndarray, scores: np.ndarray, predicted: np.ndarray
+    ) -> dict[str, float]:
         data = self._data
         order = np.argsort(self._codes[rows])
         starts = np.flatnonzero(np.diff(self._codes[rows][order], prepend=-1))

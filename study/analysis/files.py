@@ -1,19 +1,29 @@
-"""Writes a study's result files."""
+"""Writes a study's result files, unless they already show what the store holds."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
+from filelock import FileLock
+from pydantic import TypeAdapter
 
-from study.analysis.results import Results
-from study.analysis.tables import readable_summary
+import dashboards
+from dashboards.content import Overview, Report
+from study.analysis import formats
+from study.analysis.predictions import write_predictions
+from study.analysis.results import Results, collect_results
 from study.atomic import replacing, write_text
+from study.digest import digest, file_digest
 from study.folder import StudyFolder
 
 if TYPE_CHECKING:
     from study.data.dataset import Dataset
     from study.data.splits import Split
+
+_STAMP = ".written.json"
+_INPUTS = ("images", "splits", "search", "search_importances")
 
 
 def write_inputs(folder: StudyFolder, dataset: "Dataset", splits: Mapping[tuple[str, int], "Split"]) -> None:
@@ -29,19 +39,94 @@ def write_inputs(folder: StudyFolder, dataset: "Dataset", splits: Mapping[tuple[
 
 
 def write_results(folder: StudyFolder, results: Results) -> None:
-    write_trials(folder, results)
-    _write_parquet(folder.path / "predictions.parquet", results.predictions)
-    _write_parquet(folder.path / "summary.parquet", results.summary)
-    write_text(folder.path / "summary.csv", results.summary.to_csv(index=False))
-    readable = readable_summary(results, results.plan.spec.analysis.metrics)
-    note = "Synthetic data.\n\n" if results.plan.synthetic else ""
-    rows = [list(readable.columns), ["---"] * readable.shape[1], *readable.to_numpy().tolist()]
-    write_text(folder.path / "summary.md", note + "".join(f"| {' | '.join(row)} |\n" for row in rows))
-    write_text(folder.path / "summary.tex", note + readable.to_latex(index=False, escape=True))
+    """Every table, the report with its figures as SVG, the gallery, and the output folder's index."""
+    with _lock(folder):
+        stamp = _read_stamp(folder)
+        is_whole = all(_size(folder.path / name) == size for name, size in stamp["files"].items())
+        is_whole = is_whole and (folder.output.path / "index.html").exists()
+        if not (is_whole and stamp["of"] == _state(results) and (folder.path / "trials.parquet").exists()):
+            _write_all(folder, results, ("svg",))
+
+
+def rebuild_results(folder: StudyFolder) -> Results:
+    """The same from the store as it is now, changed or not, and with each figure as a PDF too."""
+    with _lock(
+        folder
+    ):  # From the reading on, or a run that ends meanwhile would have its files replaced by older ones.
+        results = collect_results(folder, folder.load_plan())
+        _write_all(folder, results, ("svg", "pdf"))
+    return results
 
 
 def write_trials(folder: StudyFolder, results: Results) -> None:
     _write_parquet(folder.path / "trials.parquet", results.trials)
+
+
+def _write_all(folder: StudyFolder, results: Results, figure_formats: tuple[str, ...]) -> None:
+    from dashboards.pages import draw_gallery, draw_index, draw_report
+    from study.analysis.gallery import gallery_sections
+    from study.analysis.report import build_report
+
+    earlier, written = _read_stamp(folder)["files"], ["predictions.parquet"]
+    write_text(folder.path / _STAMP, json.dumps({"of": None, "files": earlier}))
+
+    def write(name: str, content: str | bytes) -> None:
+        with replacing(folder.path / name) as temporary:
+            temporary.write_bytes(content.encode() if isinstance(content, str) else content)
+        written.append(name)
+
+    write_trials(folder, results)
+    with replacing(folder.path / "predictions.parquet") as temporary:
+        write_predictions(temporary, results)
+    frames = {"summary": results.summary, "comparisons": results.comparisons}
+    for name, frame in frames.items():
+        write(f"{name}.parquet", frame.to_parquet(index=False))
+    report = build_report(results)
+    for table in report.tables:
+        write(
+            f"{table.name}.csv", formats.csv(frames[table.name]) if table.name in frames else formats.table_csv(table)
+        )
+        write(f"{table.name}.md", formats.markdown(table))
+        write(f"{table.name}.tex", formats.latex(table))
+    write("report.json", TypeAdapter(Report).dump_json(report))
+    write("overview.json", TypeAdapter(Overview).dump_json(report.overview))
+    for name, content in draw_report(folder.path, figure_formats).items():
+        write(name, content)
+    write("gallery.html", draw_gallery(report.overview, gallery_sections(results)))
+    write_text(folder.output.path / "index.html", draw_index(folder.output.path).decode())
+
+    for name in set(earlier) - set(written):  # A table or figure of ours that no longer applies.
+        (folder.path / name).unlink(missing_ok=True)
+    sizes = {name: _size(folder.path / name) for name in written}
+    write_text(folder.path / _STAMP, json.dumps({"of": _state(results), "files": sizes}))
+
+
+def _state(results: Results) -> str:
+    """Changes with the plan, the trials' outcomes, the other inputs, or the code that turns them into files."""
+    packages = Path(__file__).parent, Path(dashboards.__file__).parent
+    sources = sorted(path for package in packages for path in package.rglob("*.*") if path.suffix != ".pyc")
+    inputs = (results.folder.path / f"{name}.parquet" for name in _INPUTS)
+    outcomes = [
+        (r.status, r.facts.get("began") if r.scored else r.facts.get("error")) for r in results.by_trial.values()
+    ]
+    files = [file_digest(path) for path in (*sources, *inputs) if path.is_file()]
+    return digest(results.plan.model_dump_json(), outcomes, files)
+
+
+def _read_stamp(folder: StudyFolder) -> dict:
+    """`of` is the state that the files were written from, and `files` has their sizes by name."""
+    try:
+        return json.loads((folder.path / _STAMP).read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {"of": None, "files": {}}
+
+
+def _size(path: Path) -> int | None:
+    return path.stat().st_size if path.exists() else None
+
+
+def _lock(folder: StudyFolder) -> FileLock:
+    return FileLock(folder.path / ".report.lock")
 
 
 def _write_parquet(path: Path, frame: pd.DataFrame) -> None:

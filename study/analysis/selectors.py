@@ -21,6 +21,10 @@ def protocol_of(cell: "Cell") -> str:
     return cell.params["protocol"]
 
 
+def is_leaky(cell: "Cell") -> bool:
+    return protocol_of(cell) == "by_image"
+
+
 def matches(cell: "Cell", selector: Selector) -> bool:
     has = cell.params | cell.axes
     return all(name in has and _key(has[name]) in map(_key, choices(values)) for name, values in selector.items())
@@ -57,3 +61,8 @@ def _place(axes: dict[str, Any]) -> tuple:
 def _key(value: object) -> str:
     """An arm named 1 is text in the grid and a number in a selector, and 1 and 1.0 are one setting."""
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+
+def value_text(value: object) -> str:
+    """As a study file would have it."""
+    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,114 @@
+"""A study's answer in words: one sentence, and the few that qualify it."""
+
+import math
+from collections import Counter
+
+from study.analysis.comparisons import Comparison
+from study.analysis.results import Results
+from study.analysis.selection import choose
+from study.analysis.selectors import CANDIDATE, protocol_of, value_text
+from study.analysis.statistics import MOST_REPEATS, POWER
+
+
+def answer(results: Results) -> list[str]:
+    """The first sentence stands alone. A leaky protocol leads only if the study has no other."""
+    sentences = []
+    for protocol in results.protocols:
+        compared = [row for row in results.compared if protocol_of(row.cell) == protocol and row.n]
+        found = [*_findings(results, compared), *_best(results, protocol)]
+        if protocol == "by_image":
+            found = [f"Under the leaky by_image protocol: {sentence}" for sentence in found[: 2 + (not sentences)]]
+        sentences += found
+    statuses = Counter(result.status for result in results.by_trial.values())
+    if not statuses["finished"]:
+        sentences.append("No trial has finished.")
+    elif not sentences:
+        sentences.append(f"Validation {results.plan.spec.select} is undefined in every trial, so no cell is chosen.")
+    if not results.complete:
+        missing = " and ".join(f"{statuses[s]:,} {s}" for s in ("failed", "pending") if statuses[s])
+        sentences.append(f"The study is incomplete: of {statuses.total():,} trials, {missing}.")
+    return sentences
+
+
+def baseline_name(row: Comparison) -> str:
+    """What sets the baseline apart from the cell."""
+    own = {name: value for name, value in row.baseline.axes.items() if name != CANDIDATE}
+    return " · ".join(setting_name(name, value) for name, value in own.items() if value != row.cell.axes[name])
+
+
+def setting_name(axis: str, value: object) -> str:
+    return value if isinstance(value, str) and value != "none" else f"{axis}={value_text(value)}"
+
+
+def _findings(results: Results, compared: list[Comparison]) -> list[str]:
+    if not compared:
+        return []
+    metric = f"test {results.plan.spec.select}"
+    tested = [row for row in compared if row.tested]
+    if not tested:
+        reasons = " or ".join(dict.fromkeys(row.verdict.removeprefix("no test: ") for row in compared))
+        defined = [row for row in compared if not math.isnan(row.difference)]
+        largest = [f"The largest difference in {metric} is {_gap(_largest(defined))}."] if defined else []
+        return [f"There is no test ({reasons}), so nothing is claimed against the baseline.", *largest]
+
+    decided = [row for row in tested if row.decided]
+    if len(compared) == 1:
+        row = compared[0]
+        verb = {"better": "beats", "worse": "is worse than"}.get(row.verdict, "cannot be told apart from")
+        first = f"{row.cell.name} {verb} {baseline_name(row)} on {metric}: {_interval(row)}."
+    elif decided:
+        counts = Counter(row.verdict for row in decided)
+        tally = " and ".join(f"{counts[v]:,} {'is' if counts[v] == 1 else 'are'} {v}" for v in sorted(counts))
+        lead = max(decided, key=lambda row: (row.difference > 0, abs(row.difference)))
+        first = (
+            f"Of {len(compared):,} cells compared with their baselines on {metric}, {tally}; "
+            f"the largest {'gain' if lead.difference > 0 else 'loss'} is {_gap(lead)}."
+        )
+    else:
+        first = (
+            f"None of {len(compared):,} cells can be told apart from its baseline on {metric}; "
+            f"the largest difference is {_gap(_largest(tested))}."
+        )
+    still_open = [row for row in tested if not row.decided]
+    return [first, _power(_largest(still_open), results.plan.spec.analysis.margin)] if still_open else [first]
+
+
+def _largest(rows: list[Comparison]) -> Comparison:
+    return max(rows, key=lambda row: abs(row.difference))
+
+
+def _interval(row: Comparison) -> str:
+    if not row.tested:
+        return f"{row.difference:+.3f}"
+    return f"{row.difference:+.3f} (95% interval {row.low:+.3f} to {row.high:+.3f})"
+
+
+def _gap(row: Comparison) -> str:
+    return f"{_interval(row)}, of {row.cell.name} against {baseline_name(row)}"
+
+
+def _power(row: Comparison, margin: float) -> str:
+    size = max(abs(row.difference), margin)
+    if math.isinf(row.repeats_needed):
+        remedy = f"not even {MOST_REPEATS} repeats would settle one of {size:.3f}, which takes more patients"
+    else:
+        remedy = f"about {row.repeats_needed:.0f} repeats would settle one of {size:.3f}"
+    reach = f"only a difference of {row.detectable:.3f} or more" if row.detectable < 1 else "no difference at all"
+    return f"For {row.cell.name}, {row.n} pairs can detect {reach} ({POWER:.0%} power); {remedy}."
+
+
+def _best(results: Results, protocol: str) -> list[str]:
+    if (choice := choose(results, protocol)) is None:
+        return []
+    metric, scores = f"test {results.plan.spec.select}", choice.scores
+    if math.isnan(scores.mean()):
+        score = f"an undefined {metric}"
+    elif len(scores) == 1:
+        score = f"{metric} {scores[0]:.3f} (one repeat, so no test or interval)"
+    else:
+        score = f"{metric} {scores.mean():.3f} ± {scores.std(ddof=1):.3f} (mean ± s.d. of {len(scores)})"
+    if choice.within_repeats:
+        return [f"{choice.cell.name} leads on validation; choosing a cell within each repeat gives {score}."]
+    if sum(protocol_of(cell) == protocol for cell in results.plan.cells.values()) == 1:
+        return [f"{choice.cell.name} reaches {score}."]
+    return [f"{choice.cell.name} leads on validation, and reaches {score}."]

@@ -1,0 +1,39 @@
+"""What a reader must know before trusting a number. Every output carries those that touch it."""
+
+from collections.abc import Iterable
+
+from study.analysis.selectors import is_leaky
+from study.plan import Cell, Plan
+
+
+def caveats(plan: Plan, cells: Iterable[Cell]) -> list[str]:
+    """As sentences."""
+    return list(_found(plan, list(cells)).values())
+
+
+def marks(plan: Plan, cells: Iterable[Cell]) -> str:
+    """In a few words, for a column or the foot of a chart."""
+    return "; ".join(_found(plan, list(cells)))
+
+
+def _found(plan: Plan, cells: list[Cell]) -> dict[str, str]:
+    found = {}
+    if plan.synthetic:
+        found["synthetic data"] = "SYNTHETIC data: these scores come from generated phantoms, not from patients."
+    if any(map(is_leaky, cells)):
+        found["by_image is leaky"] = (
+            "LEAKY: protocol by_image lets a patient's images, and near-identical ones, fall on both sides of the "
+            "split, which inflates scores."
+        )
+    if any(_starts_from_phantoms(plan, cell) for cell in cells):
+        found["phantom pretraining"] = "A short pretraining on phantoms stands in for ImageNet weights."
+    if skipped := sum(finding.count for finding in plan.data.findings if finding.kind.startswith("skipped")):
+        found[f"{skipped:,} skipped"] = f"Faulty files or rows were skipped: {skipped:,} are not in these results."
+    return found
+
+
+def _starts_from_phantoms(plan: Plan, cell: Cell) -> bool:
+    weights = cell.params.get("weights")
+    while weights != "phantoms" and weights in plan.spec.pretraining:
+        weights = plan.spec.pretraining[weights].params.get("weights", "imagenet")
+    return weights == "phantoms" or (weights == "imagenet" and "phantoms" in plan.spec.pretraining)

@@ -1,0 +1,98 @@
+"""Studies with invented outputs: a real plan and a real store, and no training."""
+
+from collections import defaultdict
+
+import numpy as np
+import pandas as pd
+
+from study.analysis.files import write_inputs
+from study.analysis.metrics import indicators
+from study.analysis.results import collect_results
+from study.data.dataset import Dataset
+from study.data.pixels import Pixels
+from study.data.summary import DataSummary
+from study.folder import Output, StudyFolder
+from study.grid import expand
+from study.planner import Planner
+from study.progress import record_failure
+from study.spec import StudySpec
+
+TWO_METHODS = {"grid": {"method": ["classifier", "auxcnn"]}, "baseline": {"method": "classifier"}}
+
+
+def dataset(store, classes=("clear", "spot"), positive=1, patients=150, multilabel=False, named=True, findings=()):
+    """Two images a patient."""
+    rng, patient = np.random.default_rng(0), np.arange(2 * patients) // 2
+    labels = (rng.random((patients, len(classes))) < 0.4).astype(int)[patient] if multilabel else patient % len(classes)
+    truth = indicators(labels, len(classes))
+    images = pd.DataFrame(
+        {
+            "image": [f"scans/secret-scan-{row}.png" for row in range(len(patient))],
+            "label": ["|".join(np.array(classes)[row]) for row in truth],
+            "patient": pd.Series([f"secret-patient-{n}" if named else None for n in patient], dtype="str"),
+            "official": pd.Series([None] * len(patient), dtype="str"),
+            "group": patient,
+        }
+    )
+    store.pixel_cache.mkdir(parents=True, exist_ok=True)
+    np.save(store.pixel_cache / "noise.npy", rng.integers(0, 256, (len(images), 1, 16, 16), np.uint8))
+    counts = dict(zip(classes, truth.sum(0).tolist(), strict=True))
+    summary = DataSummary("spots", "0" * 20, classes, positive, multilabel, len(images), patients, counts, findings)
+    return Dataset(summary, images, labels, defaultdict(lambda: Pixels("noise", 1)))
+
+
+def planned(out, name="spots", data=None, synthetic=False, points=expand, **keys):
+    """The study's folder and plan, as a run leaves them before it trains. `keys` are a study file's."""
+    params = {"method": "classifier", "weights": "none", "image_size": 32, "epochs": 20} | keys.pop("params", {})
+    params = {key: value for key, value in params.items() if key not in keys.get("grid", {})}
+    spec = StudySpec.model_validate({"data": "spots", "params": params, **keys})
+    folder = StudyFolder(Output.at(out), name)
+    store = folder.output.store
+    planner = Planner(spec, {None: dataset(store, **data or {})}, store, out)
+    plan = planner.plan(name, points(spec), synthetic)
+    folder.save_plan(plan)
+    write_inputs(folder, planner.datasets[None], planner.splits)
+    return folder, plan
+
+
+def record(folder, plan, skill=lambda cell, repeat, part: 2.0, epochs=20):
+    """Each fit's logits are noise, plus `skill` on the true classes. A skill may also be "failed" or "pending"."""
+    store = folder.output.store
+    splits = {key: store.read("splits", key).arrays for key in {fit.split for fit in plan.fits.values()}}
+    for number, (key, (trial, *_)) in enumerate(plan.trials_by_fit.items()):
+        cell, split, rng = plan.cells[trial.cell], splits[plan.fits[key].split], np.random.default_rng(number)
+        skills = {part: skill(cell, trial.repeat, part) for part in ("val", "test")}
+        if skills["val"] == "failed":
+            record_failure(store, key, "Diverged: the class loss is nan in epoch 3")
+        if isinstance(skills["val"], str):
+            continue
+        outputs = {}
+        for part, strength in skills.items():
+            truth = indicators(split["labels"][split[part]], len(plan.data.classes))
+            outputs[part] = (rng.normal(size=truth.shape) + strength * (truth - 0.5)).astype(np.float32)
+        learnt = (1 - np.exp(-np.arange(1, epochs + 1) * skills["val"] / 10) + rng.normal(0, 0.02, epochs)).tolist()
+        history = [
+            {"epoch": n, "step": 9 * n, "loss_class": 1.1 - x, f"val_{plan.spec.select}": 0.5 + 0.4 * x}
+            for n, x in enumerate(learnt, 1)
+        ]
+        work = plan.fits[key].work
+        facts = {
+            "history": history,
+            "began": number,
+            "seconds": work / 50,
+            "epoch": epochs,
+            "score_seconds": work / 1e7,
+        }
+        store.write(
+            "records", key, facts | {"parameters": int(3000 * work), "provenance": {"hardware": "none"}}, outputs
+        )
+
+
+def invent(out, skill=lambda cell, repeat, part: 2.0, **keys):
+    folder, plan = planned(out, **keys)
+    record(folder, plan, skill)
+    return collect_results(folder, plan)
+
+
+def auxcnn_wins(cell, repeat, part):
+    return 4.5 if cell.params["method"] == "auxcnn" else 0.6
