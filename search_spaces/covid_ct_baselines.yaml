@@ -23,11 +23,12 @@ demo:
   image_size: 32
   width: 8
   steps: 100
+  threshold_quantile: 0.9
   model:
     untrained_encoder: {method: untrained_encoder}
     hb_dcae: {method: autoencoder, architecture: hb_dcae}
     pb_cae: {method: autoencoder, architecture: pb_cae}
-    resnet18: {method: transfer, backbone: resnet18}
+    resnet12: {method: transfer, backbone: resnet12}
     random_forest: {method: random_forest}
 paper:
   title: How much BiGAN and CycleGAN-learned hidden features are effective for COVID-19 detection from CT images?

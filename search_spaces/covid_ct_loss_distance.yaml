@@ -17,7 +17,7 @@ grid:
   distance: [euclidean, kl, correlation, js]
 select: accuracy
 baseline: {model: ce_bigan}
-demo: {repeats: 2, image_size: 32, width: 8, latent: 128, blocks: 1, steps: 100}
+demo: {repeats: 2, image_size: 32, width: 8, latent: 128, blocks: 1, steps: 100, threshold_quantile: 0.9}
 paper:
   title: How much BiGAN and CycleGAN-learned hidden features are effective for COVID-19 detection from CT images?
   data: {name: COVIDx-CT and other CT slices, images: 2000, classes: 2}

@@ -12,7 +12,7 @@ demo:
   repeats: 2
   split: {test_per_class: 20, val: 0.2}
   image_size: 32
-  epochs: 4
+  epochs: 2
   batch_size: 16
 paper:
   title: A novel adversarial learning strategy for medical image classification

@@ -12,7 +12,7 @@ baseline: {method: classifier}
 demo:
   repeats: 2
   split: {test_per_class: 20, val: 0.2}
-  epochs: 2
+  epochs: 1
   batch_size: 16
   backbone: [resnet12, resnet18]
   image_size: [16, 32]

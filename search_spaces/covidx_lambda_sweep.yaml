@@ -13,7 +13,7 @@ demo:
   repeats: 2
   split: {test_per_class: 20, val: 0.2}
   image_size: 16
-  epochs: 2
+  epochs: 1
   batch_size: 16
   backbone: resnet12
   lambda_rec: [0.2, 0.4]

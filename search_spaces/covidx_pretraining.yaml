@@ -13,7 +13,7 @@ demo:
   repeats: 2
   split: {test_per_class: 20, val: 0.2}
   image_size: 24
-  epochs: 4
+  epochs: 2
   batch_size: 16
   backbone: [resnet12, resnet18]
 paper:

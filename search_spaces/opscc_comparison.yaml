@@ -14,7 +14,7 @@ grid:
     auxcnn: {method: auxcnn}
 select: accuracy
 baseline: {arm: plain}
-demo: {repeats: 2, epochs: 4, split: {test_per_class: 25, val: 0.2}}
+demo: {repeats: 2, epochs: 3, split: {test_per_class: 25, val: 0.2}}
 paper:
   title: A novel adversarial learning strategy for medical image classification
   data: {name: OPSCC PET (private), images: 3255, classes: 2}

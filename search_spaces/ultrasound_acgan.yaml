@@ -19,7 +19,7 @@ demo:
   model: [acgan, no_generator, resnet18]
   image_size: 32
   width: 16
-  epochs: 12
+  epochs: 8
   batch_size: 8
   lr: 1e-3
 paper:

@@ -16,7 +16,7 @@ from trainables.config import PRESET, Training
 from trainables.losses import class_losses, source_loss
 from trainables.method import Method, Task
 from trainables.networks import acgan as networks
-from trainables.networks.layers import running_statistics_held
+from trainables.networks.layers import batch_norm_set
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,7 +110,7 @@ class ACGAN(Method[ACGANConfig]):
         wanted = torch.randint_like(labels, len(self.task.classes))
         generated = self.generate(wanted)
         # Only real images will be scored, so only they may shape the statistics that scoring uses.
-        with running_statistics_held(self.discriminator):
+        with batch_norm_set(self.discriminator, track_running_stats=False):
             source, classes = self.discriminator(generated.detach())
             on_generated = class_losses(classes, wanted).mean()
             if self.phase != "warm-up":

@@ -54,7 +54,7 @@ class AuxCNN(Classifier[AuxCNNConfig]):
 
     def step(self, images: Tensor, labels: Tensor) -> dict[str, Tensor]:
         images, labels = self.with_hard_examples(images, labels)
-        feature = self.feature(self.backbone(images))
+        feature = self.feature(self.embed(images))
         rebuilt = self.r_net(feature)
         losses = {
             "class": self.class_loss(self.head(feature), images, labels),

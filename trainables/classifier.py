@@ -49,4 +49,4 @@ class Classifier(Supervised[C]):
         return {"class": loss}
 
     def score(self, images: Tensor) -> Tensor:
-        return self.head(self.feature(self.backbone(images)))
+        return self.head(self.feature(self.embed(images)))

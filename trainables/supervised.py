@@ -11,7 +11,8 @@ from torch import Tensor
 from trainables.config import Training
 from trainables.losses import class_losses, focal_losses
 from trainables.method import Method, Task
-from trainables.networks.backbones import backbone_work, check_backbone
+from trainables.networks.backbones import Backbone, backbone_work, check_backbone
+from trainables.networks.layers import batch_norm_set
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +48,7 @@ S = TypeVar("S", bound=SupervisedConfig)
 class Supervised(Method[S]):
     """A step calls `with_hard_examples` on its batch, then `class_loss` on the logits of the result."""
 
+    backbone: Backbone
     hard_inputs: Tensor
     hard_labels: Tensor
 
@@ -57,6 +59,10 @@ class Supervised(Method[S]):
         self.register_buffer("hard_inputs", torch.zeros(count, *input_shape))
         self.register_buffer("hard_labels", labels if self.task.multilabel else labels[:, 0].long())
 
+    def _is_kept(self, name: str) -> bool:
+        """The replayed examples are training images, which must never be among the weights."""
+        return name not in ("hard_inputs", "hard_labels") and super()._is_kept(name)
+
     @classmethod
     def learns_from(cls, config: Any, task: Task, labels: np.ndarray) -> np.ndarray:
         if task.multilabel and config.loss == "focal":
@@ -64,7 +70,19 @@ class Supervised(Method[S]):
         return super().learns_from(config, task, labels)
 
     def phase_at(self, step: int, steps: int) -> Hashable:
-        return "replay" if step > 0 and self.config.hard_fraction else None
+        if step == 0:
+            return "first"
+        return "replay" if self.config.hard_fraction else None
+
+    def embed(self, images: Tensor) -> Tensor:
+        """The backbone's output. From scratch, batch norm starts at the first batch's statistics.
+
+        PyTorch's starting variance of 1 is some hundred times the stem's, and would spoil scores for 60 steps.
+        """
+        if self.training and self.phase == "first" and self.task.start is None:
+            with batch_norm_set(self.backbone, momentum=1.0):
+                return self.backbone(images)
+        return self.backbone(images)
 
     def with_hard_examples(self, inputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         if self.phase != "replay":

@@ -87,4 +87,4 @@ class Transfer(Supervised[TransferConfig]):
         return {"class": loss}
 
     def score(self, inputs: Tensor) -> Tensor:
-        return self.head(inputs if self.config.frozen else self.backbone(inputs))
+        return self.head(inputs if self.config.frozen else self.embed(inputs))

@@ -25,16 +25,17 @@ def normed(layer: nn.Conv2d | nn.ConvTranspose2d, slope: float = 0.0) -> list[nn
 
 
 @contextmanager
-def running_statistics_held(network: nn.Module) -> Iterator[None]:
-    """Batch norm still uses each batch's statistics, but remembers none of them for scoring."""
+def batch_norm_set(network: nn.Module, **settings: Any) -> Iterator[None]:
+    """Change attributes of each batch norm in `network` for a while."""
     norms = [layer for layer in network.modules() if isinstance(layer, nn.BatchNorm2d)]
+    before = [{name: getattr(norm, name) for name in settings} for norm in norms]
     for norm in norms:
-        norm.track_running_stats = False
+        vars(norm).update(settings)
     try:
         yield
     finally:
-        for norm in norms:
-            norm.track_running_stats = True
+        for norm, own in zip(norms, before, strict=True):
+            vars(norm).update(own)
 
 
 class Fitted(nn.Module):
