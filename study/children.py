@@ -55,10 +55,14 @@ class Child:
         except subprocess.TimeoutExpired:
             return False
         finally:
-            if self.process.poll() is None:
-                _kill_descendants(self.process.pid)
-                self.process.kill()
-                self.process.wait()
+            kill_tree(self.process)
+
+
+def kill_tree(process: subprocess.Popen) -> None:
+    if process.poll() is None:
+        _kill_descendants(process.pid)
+        process.kill()
+        process.wait()
 
 
 def from_parent() -> Iterator[dict[str, Any]]:

@@ -78,7 +78,7 @@ class Output:
             if name in names:
                 folder = StudyFolder(self, name)
                 if self.url and not folder.is_locked():
-                    Bucket(self.url).download_folder(name, folder.path)
+                    folder.fetch()
                 return folder
         raise StudyError(f"No study {study!r} has run in {self.location}{suggestion(study, names)}")
 
@@ -104,6 +104,10 @@ class StudyFolder:
     @property
     def location(self) -> str:
         return join(self.output.url, self.name) if self.output.url else str(self.path)
+
+    def fetch(self) -> None:
+        if self.output.url:
+            Bucket(self.output.url).download_folder(self.name, self.path)
 
     def publish(self) -> None:
         """Copy the working copy's files to S3, if the output is there. MLflow's ids hold on this machine alone."""

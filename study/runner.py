@@ -11,6 +11,7 @@ from study.atomic import sweep
 from study.console.display import Display
 from study.errors import StudyError
 from study.execution.launch import Trainer, find_address, training
+from study.execution.shipping import methods_of
 from study.fit import recipe_of
 from study.folder import StudyFolder
 from study.plan import Plan
@@ -67,8 +68,7 @@ class Session:
     def __init__(self, prepared: Prepared, display: Display, address: str | None, stack: ExitStack) -> None:
         self.display = display
         self._folder, self._address, self._stack = prepared.folder, address, stack
-        spec = prepared.plan.spec
-        self._methods = [*spec.methods(), *(each.params.get("method", "") for each in spec.pretraining.values())]
+        self._methods = methods_of(prepared.plan.spec)
         self._trainer: Trainer | None = None
 
     @property
@@ -141,14 +141,11 @@ def open_session(prepared: Prepared, quiet: bool, address: str | None = None) ->
     address = find_address(address)
     waiting = f"Waiting for another run of {folder.name} in this output folder to end."
     with folder.running(lambda: display.say(waiting)), ExitStack() as stack:
+        if not (folder.path / "plan.json").exists():
+            folder.fetch()  # A search begun on another machine goes on from its journal.
         folder.output.store.sweep()
         sweep(folder.path)
         yield Session(prepared, display, address, stack)
-
-
-def run_study(prepared: Prepared, quiet: bool, address: str | None = None) -> Results:
-    with open_session(prepared, quiet, address) as session:
-        return session.complete(prepared)
 
 
 def _sound_fits(prepared: Prepared) -> Watcher:

@@ -5,14 +5,15 @@ from typing import Annotated
 
 import typer
 
-from study.cli import DEFAULT_OUT, AsJson, Out, StudyName
+from study.cli import DEFAULT_OUT, AsJson, ClusterFile, Out, StudyName
 from study.errors import StudyError
 
 
 def command(
     study: StudyName,
     data: Annotated[
-        str | None, typer.Option(metavar="PATH", help="The images. Default: $STUDY_DATA/<name> or ./data/<name>.")
+        str | None,
+        typer.Option(metavar="PATH", help="The images, here or on S3. Default: $STUDY_DATA/<name> or ./data/<name>."),
     ] = None,
     out: Out = DEFAULT_OUT,
     settings: Annotated[
@@ -22,6 +23,10 @@ def command(
     demo: Annotated[bool, typer.Option("--demo", help="Run small, on synthetic phantoms.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would be trained, and stop.")] = False,
     as_json: AsJson = False,
+    address: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Train on this Ray cluster. Default: $RAY_ADDRESS, if set.")
+    ] = None,
+    cluster: ClusterFile = None,
 ) -> None:
     """Train the fits that a study lacks, log them to MLflow, and write its tables."""
     from study.catalog import find_study
@@ -29,6 +34,13 @@ def command(
     find_study(study)  # Ahead of the slow imports.
     if as_json and not dry_run:
         raise StudyError("--json goes with --dry-run.")
+    if cluster is not None:
+        from study.execution.submit import submit
+
+        values = {"--data": data, "--out": None if out == DEFAULT_OUT else out, "--address": address}
+        flags = {"--demo": demo, "--dry-run": dry_run, "--json": as_json}
+        options = [f"{name}={value}" for name, value in values.items() if value is not None]
+        raise typer.Exit(submit(cluster, study, settings or [], options + [name for name in flags if flags[name]]))
 
     from study.api import Study
     from study.console.preview import show_preview
@@ -36,7 +48,7 @@ def command(
 
     loaded = Study.load(study, data, out, parse_settings(settings or []), demo)
     if not dry_run:
-        raise typer.Exit(0 if loaded.run().complete else 1)
+        raise typer.Exit(0 if loaded.run(address=address).complete else 1)
     prepared = loaded.prepare()
     watcher = prepared.watcher()
     prepared.check([key for key, state in watcher.states.items() if state.status != "finished"])

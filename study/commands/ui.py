@@ -4,16 +4,23 @@ from typing import Annotated
 
 import typer
 
-from study.cli import DEFAULT_OUT, Out
+from study.cli import DEFAULT_OUT, ClusterFile, Out
 
 
 def command(
     study: Annotated[str | None, typer.Argument(help="The study to link to. Default: the latest.")] = None,
     out: Out = DEFAULT_OUT,
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 5000,
+    cluster: ClusterFile = None,
 ) -> None:
     """Serve MLflow's interface on this machine alone, until Ctrl-C."""
     from study.folder import Output
-    from study.tracking.server import serve
+    from study.tracking.server import require_free, serve
 
-    serve(Output.at(out), study, port)
+    if cluster is None:
+        serve(Output.at(out), study, port)
+    else:
+        from study.execution.submit import tunnel
+
+        require_free(port)
+        tunnel(cluster, port, [*([f"--out={out}"] if out != DEFAULT_OUT else []), *([study] if study else [])])

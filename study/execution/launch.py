@@ -82,6 +82,7 @@ def private_ray() -> dict[str, str]:
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+        "NCCL_SOCKET_IFNAME": "lo",
         # Tune's actors have an environment of their own, so workers started ahead would go unused.
         "RAY_enable_worker_prestart": "0",
         "RAY_prestart_worker_first_driver": "0",

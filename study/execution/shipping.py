@@ -5,6 +5,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from study.sources import source_files
+from study.spec import StudySpec
+
+
+def methods_of(spec: StudySpec) -> list[str]:
+    pretrainings = (pretraining.params.get("method", "") for pretraining in spec.pretraining.values())
+    return [str(method) for method in (*spec.methods(), *pretrainings)]
 
 
 def copy_own_methods(methods: Iterable[str], target: Path) -> None:

@@ -14,6 +14,7 @@ from study.plan import Trial
 from study.progress import Watcher
 from study.tracking.launch import mirrored_state, shared_files
 from study.tracking.runs import PARENT_TAG, KnownRun, Runs
+from study.tracking.search import SearchMirror
 
 _PICTURES_TAG = "medsweep.pictures"
 
@@ -52,6 +53,8 @@ class Mirror:
         runs = self._runs
         if runs.client.get_experiment(runs.experiment).lifecycle_stage != "active":
             raise LookupError("the experiment has been deleted")
+        if self._plan.spec.search:
+            SearchMirror(self._folder, runs).sync()
         self._log_summary()
         for path in (self._folder.path / name for name in shared_files(self._folder)):
             tag = f"medsweep.file.{path.name}"
