@@ -75,7 +75,7 @@ def ct_slice(label: str, build: Rng, rng: Rng) -> np.ndarray:
 
 
 def ultrasound_clip(label: str, frames: int, rng: Rng) -> list[np.ndarray]:
-    """In [0, 1]. A benign mass tends to be smooth, wide and bright behind; a malignant one ragged, tall and shadowed."""
+    """In [0, 1]. Benign masses tend to be smooth, wide and bright behind; malignant ones ragged, tall and dark."""
     canvas = _Canvas(rng, 0.1, 0.1)
     grade = float(np.clip(rng.normal(0.8 if label == "malignant" else 0.2, 0.2), 0, 1))
     size = rng.uniform(0.3, 0.42)

@@ -1,6 +1,7 @@
 """What a reader of the results should know about the data."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ def audit(images: pd.DataFrame, survey: Survey, sets: Arrays) -> Iterator[tuple[
     exact, near = sets["exact"], sets["near"]
     patients, named = pd.factorize(images["patient"])[0], images["patient"].notna().to_numpy()
     side, source = images["official"], images["source"]
-    checks = [
+    checks: list[tuple[str, Literal["note", "warning"], np.ndarray, str]] = [
         ("blank", "warning", survey.blank, "Blank images: {}."),
         (
             "exact_duplicates",
@@ -60,7 +61,7 @@ def audit(images: pd.DataFrame, survey: Survey, sets: Arrays) -> Iterator[tuple[
     ]
     for kind, severity, flagged, message in checks:
         if len(rows := np.flatnonzero(flagged)):
-            finding = Finding(kind, severity, message.format(f"{len(rows):,}"), len(rows))  # type: ignore[arg-type]
+            finding = Finding(kind, severity, message.format(f"{len(rows):,}"), len(rows))
             yield finding, rows[np.argsort(near[rows], kind="stable")]
 
 

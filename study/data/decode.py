@@ -112,12 +112,17 @@ def _decode_picture(file: BinaryIO, head: bytes) -> Raster:
 
 
 def _deep_png(file: BinaryIO) -> Raster:
-    import torch
-    from torchvision.io import decode_png
+    def unpacked(rawmode: str) -> np.ndarray:
+        with Image.open(file, formats=["PNG"]) as image:
+            image.tile = [image.tile[0]._replace(args=rawmode)]
+            return np.asarray(ImageOps.exif_transpose(image))
 
-    file.seek(0)
-    planes = decode_png(torch.frombuffer(bytearray(file.read()), dtype=torch.uint8), apply_exif_orientation=True)
-    return raster_of(np.moveaxis(planes.numpy(), 0, 2), "PNG")
+    with Image.open(file, formats=["PNG"]) as image:
+        mode, rawmode = image.mode, image.tile[0].args
+    if rawmode == "LA;16B":  # Its four bytes a pixel fit RGBA as they are.
+        return raster_of(unpacked("RGBA").view(">u2"), "PNG")
+    # Read as little-endian, the same data gives up its low bytes.
+    return raster_of(unpacked(f"{mode};16B").astype(np.uint16) << 8 | unpacked(f"{mode};16L"), "PNG")
 
 
 def _deep_tiff(file: BinaryIO) -> Raster:

@@ -23,18 +23,17 @@ LENGTH = int(_BAND.sum())
 def thumbnail(grey: np.ndarray) -> np.ndarray:
     """float32 from 0 to 255, of H×W uint8 or of floats in [0, 1]."""
     image = Image.fromarray(grey if grey.dtype == np.uint8 else grey * 255)
-    if min(image.size) >= 4 * SIDE:
-        image = image.reduce((image.width // (2 * SIDE), image.height // (2 * SIDE)))
-        box = (0, 0, *(side / (side // (2 * SIDE)) for side in grey.shape[::-1]))
-    else:
-        box = (0, 0, *image.size)
+    # Averaging whole blocks first is quick. The box leaves out the unfilled part of the last ones.
+    across, down = (max(side // (2 * SIDE), 1) for side in image.size)
+    box = 0, 0, image.width / across, image.height / down
+    image = image.reduce((across, down))
     return np.asarray(image.convert("F").resize((SIDE, SIDE), Image.Resampling.BILINEAR, box))
 
 
-def signatures(thumbnails: np.ndarray) -> np.ndarray:
-    """(images, LENGTH) int8. An image without detail, such as a blank or a ramp, gets zeros and matches nothing."""
-    detail = _DCT.T @ (_GAIN * (_DCT @ thumbnails @ _DCT.T)) @ _DCT
-    strength = np.abs(detail).mean((1, 2), keepdims=True)
-    spectrum = (_DCT @ np.tanh(detail / np.maximum(strength, 1e-6)) @ _DCT.T)[:, _BAND]
-    scale = 127 / np.maximum(np.abs(spectrum).max(1, keepdims=True), 1e-6)
-    return (spectrum * scale * (strength[:, 0] > 1)).round().astype(np.int8)
+def signature(small: np.ndarray) -> np.ndarray:
+    """`LENGTH` int8 from a thumbnail. One without detail, such as a blank, gets zeros and matches nothing."""
+    detail = _DCT.T @ (_GAIN * (_DCT @ small @ _DCT.T)) @ _DCT
+    if (strength := np.abs(detail).mean()) <= 1:
+        return np.zeros(LENGTH, np.int8)
+    spectrum = (_DCT @ np.tanh(detail / strength) @ _DCT.T)[_BAND]
+    return (spectrum * (127 / np.abs(spectrum).max())).round().astype(np.int8)

@@ -158,7 +158,7 @@ def _assign(sizes: np.ndarray, quotas: list[_Quota]) -> np.ndarray:
 
 
 def _seed(sizes: np.ndarray, part_of: np.ndarray, wanted: list[np.ndarray]) -> None:
-    """Gives each part one group of each class, rarest first: the first that fits, else the one that overshoots least."""
+    """Gives each part one group of each class, rarest first: the first that fits, else the nearest to fitting."""
     spread = (sizes > 0).sum(0)
     for label in np.argsort(spread, kind="stable"):
         holders = np.flatnonzero(sizes[:, label])
@@ -171,9 +171,14 @@ def _seed(sizes: np.ndarray, part_of: np.ndarray, wanted: list[np.ndarray]) -> N
 
 
 def _fill(sizes: np.ndarray, free: np.ndarray, lacking: np.ndarray) -> list[int]:
-    """Goes through the groups in order, and takes each that brings the class counts nearer to the quota."""
+    """Goes through the groups in order, and takes each that brings the class counts nearer to the quota.
+
+    One that overshoots is taken only when no other is left, so that small groups can make a count exact.
+    """
     taken: list[int] = []
     while len(free := free[np.abs(lacking - sizes[free]).sum(1) < np.abs(lacking).sum() - 1e-9]):
+        overshoots = (sizes[free] > lacking.clip(0)).any(1)
+        free = np.concatenate([free[~overshoots], free[overshoots]])
         # The run that overshoots no class is taken at once, so that few rounds are needed.
         fits = (sizes[free].cumsum(0) <= lacking.clip(0)).all(1)
         run, free = np.split(free, [max(fits.sum(), 1)])

@@ -38,6 +38,10 @@ class Tree:
         note = self.cache.remember(digest(stamp(self.root, unknown)), sniff) if self.cache and unknown else sniff()
         return sorted(self._kinds["image"] + [name for name, yes in zip(unknown, note["is_image"], strict=True) if yes])
 
+    @property
+    def walked(self) -> bool:
+        return "_kinds" in vars(self)
+
     def documents(self, *suffixes: str) -> list[str]:
         return [name for name in self._kinds["document"] if name.lower().endswith(suffixes)]
 

@@ -40,8 +40,10 @@ class Locator:
             self._missing.append((written, f"{file}, row {line}"))
 
     def finish(self) -> Manifest:
-        if self.tree.named and not self._missing:
-            return self.manifest  # Its folder may hold anything, so it is not walked without need.
+        if not self.tree.walked and not self._missing:
+            return (
+                self.manifest
+            )  # The folder of a table given by path may hold anything, so it is not walked without need.
         listed = {row.image for row in self.manifest.entries}
         spare = [image for image in self.tree.images if image not in listed]
         by_skeleton = {_skeleton(image): image for image in spare} if self._missing else {}

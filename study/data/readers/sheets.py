@@ -60,8 +60,16 @@ def _parquet(path: Path) -> list[list]:
 def _workbook(path: Path) -> dict[str, list]:
     from python_calamine import CalamineWorkbook
 
+    sheets, merges = {}, path.suffix.lower() != ".ods"
     with CalamineWorkbook.from_path(path) as book:
-        return {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
+        for name in book.sheet_names:
+            sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
+            rows = sheets[name] = sheet.to_python(skip_empty_area=False)
+            # A patient's id is often one cell merged down all of their rows.
+            for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
+                for row in rows[top + 1 : bottom + 1]:
+                    row[left : left + 1] = rows[top][left : left + 1]
+    return sheets
 
 
 def _text(cell: object) -> str:

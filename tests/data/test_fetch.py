@@ -1,0 +1,49 @@
+import hashlib
+import shutil
+import threading
+from dataclasses import replace
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import pytest
+
+from study.data.fetch import DOWNLOADS, Download, fetch
+from study.errors import StudyError
+from tests.data.files import load, write_images
+
+
+@pytest.fixture
+def served(tmp_path, monkeypatch):
+    """The dataset `tiny`, as a zip file on a loopback server."""
+    write_images(tmp_path / "source", ["originals/a/1.png", "originals/b/1.png"])
+    shutil.make_archive(tmp_path / "www" / "tiny", "zip", tmp_path / "source")
+    checksum = hashlib.sha256((tmp_path / "www" / "tiny.zip").read_bytes()).hexdigest()
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path / "www")) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        download = Download(f"http://127.0.0.1:{server.server_port}/tiny.zip", f"sha256:{checksum}", "tiny.zip", "")
+        monkeypatch.setitem(DOWNLOADS, "tiny", download)
+        yield download
+        server.shutdown()
+
+
+def test_a_download_is_unpacked_once_with_progress(served, tmp_path, capsys):
+    folder = fetch("tiny", tmp_path / "data")
+    assert load(folder).summary.counts == {"a": 1, "b": 1} and "100%" in capsys.readouterr().err
+    shutil.rmtree(tmp_path / "www")
+    assert fetch("tiny", tmp_path / "data") == folder
+
+
+@pytest.mark.parametrize(("broken", "cause"), [("checksum", "fails its checksum"), ("url", "404")])
+def test_a_bad_download_leaves_nothing(served, tmp_path, broken, cause):
+    DOWNLOADS["tiny"] = replace(served, **{broken: getattr(served, broken)[:-3] + "000"})
+    with pytest.raises(StudyError, match=cause):
+        fetch("tiny", tmp_path / "data")
+    assert not list((tmp_path / "data").iterdir())
+
+
+def test_other_sets_come_with_directions(tmp_path):
+    with pytest.raises(StudyError, match=r"Kaggle.*must hold .*train/"):
+        fetch("covidx", tmp_path)
+    with pytest.raises(StudyError, match="did you mean 'ultrasound'"):
+        fetch("ultrasond", tmp_path)

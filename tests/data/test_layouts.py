@@ -1,0 +1,189 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from study.data.manifest import Row
+from study.data.readers.covidx import parse_line
+from study.errors import StudyError
+from tests.data.files import findings, load, manifest, rows, save, texture, write_dicom, write_images
+from tests.support import real_data
+from trainables.view import View
+
+
+@pytest.mark.parametrize("form", ["{}/x.png", "{}/images/x.PNG", "set/v2/{}/x.png", "train/{}/x.png", "{}/png/x"])
+def test_class_folders(tmp_path, form):
+    names = [form.format(label) for label in "ab"]
+    assert rows(write_images(tmp_path, names), "patient") == [(names[0], "a", None), (names[1], "b", None)]
+
+
+def test_split_folders_give_the_official_split(tmp_path):
+    write_images(tmp_path, ["w/Testing/a/1.png", "w/train/a/1.png", "w/train/b/1.png", "w/valid/A/1.png"])
+    assert [row[1:] for row in rows(tmp_path, "official")] == [
+        ("a", "test"),
+        ("a", "train"),
+        ("b", "train"),
+        ("a", "val"),
+    ]
+
+
+def test_masks_and_hidden_files_are_left_out_and_counted(tmp_path):
+    extras = ["a/masks/1.png", "b/1_mask.png", "b/1_mask_1.png", "a/._1.png", "__MACOSX/a/1.png"]
+    found = manifest(write_images(tmp_path, ["a/images/1.png", "b/1.png", *extras]))
+    assert [row.image for row in found.entries] == ["a/images/1.png", "b/1.png"]
+    assert "masks: 3, hidden files: 2" in found.findings[0].message
+
+
+def test_patients_come_from_folders_and_dicom_headers(tmp_path):
+    write_images(tmp_path / "one", ["a/p1/1.png", "a/p1/2.png", "a/p2/1.png", "b/p3/1.png", "b/p4/1.png"])
+    assert load(tmp_path / "one").images["group"].tolist() == [0, 0, 1, 2, 3]
+    for name, patients, groups in (("two", "xyxz", [0, 1, 0, 2]), ("anonymised", "xxxx", [0, 1, 2, 3])):
+        for seed, patient in enumerate(patients):
+            write_dicom(tmp_path / name / "ab"[seed // 2] / f"1.2.{seed}", texture(seed), PatientID=patient)
+        assert load(tmp_path / name).images["group"].tolist() == groups
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        (["s1/a/1.png", "s1/b/1.png", "s2/a/1.png", "s2/b/1.png"], "outer level"),
+        (["train/a/1.png", "train/b/1.png", "copy/train/a/1.png"], "must lie alike"),
+        (["1.png", "2.png"], "has neither"),
+        (["a/1.png", "a/2.png"], "only 'a'"),
+    ],
+)
+def test_unclear_folders_are_refused(tmp_path, names, cause):
+    with pytest.raises(StudyError, match=cause):
+        load(write_images(tmp_path / "data", names))
+
+
+def test_links_are_followed_but_not_in_circles_or_into_results(tmp_path):
+    root = write_images(tmp_path / "data", ["a/1.png", "../elsewhere/1.png", "runs/figures/plot.png"])
+    (root / "b").symlink_to(tmp_path / "elsewhere")
+    (root / "a" / "loop").symlink_to(root)
+    (root / "runs" / "cache").mkdir()
+    (tmp_path / "cache").symlink_to(root / "runs" / "cache")
+    assert load(root).images["image"].tolist() == ["a/1.png", "b/1.png"]
+
+
+def test_classes_are_renamed_only_as_stated(tmp_path):
+    root = write_images(tmp_path / "data", ["COVID/1.png", "Normal/1.png", "Viral/1.png", "Other/1.png"])
+    with pytest.raises(StudyError, match="not 'COVID-19'; did you mean 'COVID'"):
+        load(root, positive="COVID-19")
+    rename = {"COVID": "COVID-19", "Normal": "rest", "Viral": "rest", "absent": "x"}
+    summary = load(root, rename=rename, ignore=["Other"], positive="COVID-19").summary
+    assert (summary.counts, summary.positive) == ({"COVID-19": 1, "rest": 2}, 0)
+
+
+def test_per_class_takes_a_balanced_subset(tmp_path):
+    write_images(tmp_path, [f"{label}/{n}.png" for label, count in (("a", 9), ("b", 2)) for n in range(count)])
+    assert [label for _, label in rows(tmp_path, per_class=3)] == list("aaabb")
+
+
+WORD = st.text("abcXYZ019-_.()%é", min_size=1, max_size=8).filter(lambda word: "." not in word[-4:])
+
+
+@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@given(st.lists(WORD, min_size=1, max_size=3), WORD, WORD, st.none() | WORD, st.sampled_from([" ", "  ", "\t"]))
+def test_a_covidx_line_reads_back(patient, stem, label, source, gap):
+    line = gap.join(filter(None, [*patient, f"{stem}.JPEG", label, source])) + " \r"
+    assert parse_line(line) == Row(f"{stem}.JPEG", label, " ".join(patient), source=source)
+
+
+def test_covidx(tmp_path):
+    write_images(tmp_path, ["train/1.png", "train/2.png", "test/1.png"])
+    (tmp_path / "train_COVIDx7A.txt").write_text("p1 1.png normal\r\n\r\nCOVID 2 2.png COVID-19 sirm\r\n")
+    (tmp_path / "test_COVIDx7A.txt").write_text("p3 1.png pneumonia rsna")
+    assert rows(tmp_path, "patient", "official", "source") == [
+        ("test/1.png", "pneumonia", "p3", "test", "rsna"),
+        ("train/1.png", "normal", "p1", "train", None),
+        ("train/2.png", "COVID-19", "COVID 2", "train", "sirm"),
+    ]
+    assert manifest(tmp_path).positive == "COVID-19"
+    (tmp_path / "train_COVIDx9B.txt").write_text("p1 1.png negative a\np2 2.png positive a")
+    with pytest.raises(StudyError, match="one version"):
+        manifest(tmp_path)
+    assert manifest(tmp_path, table="*9B.txt").positive == "positive"
+
+
+def test_covidx_ct_is_cut_to_its_boxes(tmp_path):
+    root, view = tmp_path / "data", View(image_size=16)
+    names = ["NCP_1_5_0001.png", "NCP_1_6_0001.png", "Normal_2_7_0001.png"]
+    for seed, name in enumerate(names):
+        save(root / "2A_images" / name, texture(seed))
+    (root / "val_COVIDx_CT-2A.txt").write_text(
+        "".join(f"{n} {c} 4 8 20 24\n" for n, c in zip(names, "220", strict=True))
+    )
+    dataset = load(root, [view])
+    assert dataset.summary.counts == {"COVID-19": 2, "normal": 1} and dataset.summary.groups == 2
+    stored = np.load(tmp_path / "cache" / f"{dataset.pixels[view].key}.npy")
+    np.testing.assert_array_equal(stored[0, 0], texture(0)[8:24, 4:20])
+
+
+def test_every_published_covidx_line_parses():
+    for file in real_data("covidx_labels").glob("*.txt"):
+        labels = {parse_line(line).label for line in file.read_text().splitlines()}
+        assert labels in ({"normal", "pneumonia", "COVID-19"}, {"negative", "positive"})
+
+
+def test_chestxray14(tmp_path):
+    root = write_images(tmp_path / "data", [f"images_00{n}/images/{n}.png" for n in (1, 2, 3)])
+    head = "Image Index,Finding Labels,Patient ID,OriginalImage[Width,Height]\n"
+    (root / "Data_Entry_2017.csv").write_text(head + "1.png,Mass|Edema,7,1,1\n2.png,No Finding,7,1,1\n3.png,Mass,8,1,1")
+    (root / "BBox_List_2017.csv").write_text("Image Index,Label\n1.png,Mass")
+    (root / "train_val_list.txt").write_text("1.png\n2.png")
+    (root / "test_list.txt").write_text("3.png")
+    dataset = load(root)
+    assert dataset.summary.classes == ("Edema", "Mass") and dataset.labels.tolist() == [[1, 1], [0, 0], [0, 1]]
+    assert dataset.images["official"].tolist() == ["train", "train", "test"] and dataset.summary.groups == 2
+
+
+def write_npz(path, images, labels):
+    np.savez(path, **{f"{s}_{k}": v for s in ("train", "test") for k, v in (("images", images), ("labels", labels))})
+    return path
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_medmnist(tmp_path, order):
+    images, view = np.array([texture(seed, 28) for seed in range(3)], order=order), View(image_size=28)
+    dataset = load(write_npz(tmp_path / "breastmnist_28.npz", images, [[0], [1], [1]]), [view])
+    assert dataset.summary.counts == {"malignant": 2, "normal, benign": 4} and dataset.summary.positive == 0
+    np.testing.assert_array_equal(np.load(tmp_path / "cache" / f"{dataset.pixels[view].key}.npy")[3:, 0], images)
+    assert findings(dataset)["split_overlap_duplicates"].count == 6
+
+
+@pytest.mark.parametrize(
+    ("images", "labels", "cause"),
+    [
+        (np.zeros((2, 8, 8, 8)), [0, 1], "not volumes"),
+        (np.zeros((2, 8, 8)), np.array([0, {}]), "allow_pickle=False"),
+        (np.zeros((2, 8, 8), object), [0, 1], "pickles are never loaded"),
+        (np.zeros((2, 8, 8)), [0], "label for each"),
+    ],
+)
+def test_bad_archives_are_refused(tmp_path, images, labels, cause):
+    with pytest.raises(StudyError, match=cause):
+        load(write_npz(tmp_path / "a.npz", images, labels))
+
+
+def test_lidc_labels_slices_by_their_readers(tmp_path):
+    def nodule(z, points):
+        region = f"<roi><imageZposition>{z}</imageZposition>{'<edgeMap/>' * points}</roi>"
+        return f"<unblindedReadNodule>{region}</unblindedReadNodule>"
+
+    readers = [nodule(0, 4) + nodule(1, 4) + nodule(1, 4), nodule(0, 4) + nodule(1, 4), nodule(0, 4) + nodule(2, 1)]
+    sessions = "".join(f"<readingSession>{marks}</readingSession>" for marks in readers)
+    header = "<ResponseHeader><SeriesInstanceUid>1.1</SeriesInstanceUid></ResponseHeader>"
+    (tmp_path / "1.xml").write_text(f'<LidcReadMessage xmlns="http://www.nih.gov">{header}{sessions}</LidcReadMessage>')
+    (tmp_path / "radiograph.xml").write_text("<IdriReadMessage/>")
+    for z, (series, modality) in enumerate([("1.1", "CT")] * 4 + [("1.2", "DX"), ("1.3", "CT")]):
+        tags = {"SeriesInstanceUID": series, "Modality": modality, "ImagePositionPatient": [0, 0, z], "PatientID": "p"}
+        write_dicom(tmp_path / f"{z}.dcm", texture(z), **tags)
+    found = manifest(tmp_path)
+    assert [row[:3] for row in found.entries] == [("0.dcm", "nodule", "p"), ("3.dcm", "non-nodule", "p")]
+    assert [(fault.kind, fault.where) for fault in found.faults] == [("blank label", "5.dcm")]
+    assert [row.label for row in manifest(tmp_path, readers=2).entries] == ["nodule", "nodule", "non-nodule"]
+
+
+def test_the_public_lidc_slices():
+    assert manifest(real_data("lidc")).rows["label"].value_counts().to_dict() == {"non-nodule": 15, "nodule": 10}
