@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+import warnings
 from importlib.metadata import requires, version
 from importlib.resources import files
 from pathlib import Path
@@ -39,10 +40,13 @@ def log_model(folder: StudyFolder, model: str | Path, register: str | None = Non
     try:
         runs = Runs(folder)
         client = runs.client
-        run_id = run_id if run_id in {run.id for run in runs.known.values()} else None
+        if run_id not in {run.id for run in runs.known.values()}:  # This MLflow has not mirrored the study.
+            run_id = client.create_run(runs.experiment, run_name="export").info.run_id
+            client.set_terminated(run_id)
         tags = {"medsweep.cell": manifest.cell, "medsweep.synthetic": str(manifest.synthetic)}
         tags["medsweep.trials"] = " ".join(member.trial for member in manifest.members)
-        with tempfile.TemporaryDirectory() as scratch:
+        with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*input example")  # One would be an image's path.
             saved = _save_pyfunc(model, manifest, Path(scratch))
             logged = client.create_logged_model(runs.experiment, "model", run_id, tags)
             client.log_model_artifacts(logged.model_id, str(saved))
@@ -54,7 +58,9 @@ def log_model(folder: StudyFolder, model: str | Path, register: str | None = Non
         except MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":
                 raise
-        entry = client.create_model_version(register, logged.model_uri, run_id, tags, model_id=logged.model_id)
+        # Given a models:/ address or no run, the registry would look in the global tracking store, not in ours.
+        source = logged.artifact_location
+        entry = client.create_model_version(register, source, run_id, tags, model_id=logged.model_id)
         return f"models:/{register}/{entry.version}"
     except MlflowException as error:
         raise StudyError(f"{model} is exported, but MLflow did not take it: {error.message}") from error

@@ -5,6 +5,7 @@ import sys
 import pandas as pd
 import pytest
 
+from study.commands import export
 from tests.export.support import assert_reproduces
 from tests.support import cli
 
@@ -23,7 +24,7 @@ print(version.run_id, sys.modules["study"].__file__, sys.modules["trainables"]._
 """
 
 
-def test_a_registered_model_loads_in_a_fresh_process(finished, images, tmp_path):
+def test_a_registered_model_loads_in_a_fresh_process(finished, images, tmp_path, monkeypatch, capsys):
     from study.export.manifest import read_manifest
     from study.folder import Output
     from study.tracking.pyfunc_logging import log_model
@@ -31,8 +32,10 @@ def test_a_registered_model_loads_in_a_fresh_process(finished, images, tmp_path)
     # A new database, since the copy's experiment would keep its artifacts in the original's folder.
     out = shutil.copytree(finished.out, tmp_path / "runs", ignore=shutil.ignore_patterns("mlflow*"))
     assert cli("run", finished.file, "--out", out).returncode == 0
-    process = cli("export", "spots", "--out", out, "--to", tmp_path / "model", "--register", "spots")
-    assert "models:/spots/1" in process.stdout, process.stderr
+    monkeypatch.chdir(tmp_path)
+    export.command("spots", tmp_path / "model", register="spots")
+    assert "models:/spots/1" in capsys.readouterr().out
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "runs"]
     (tmp_path / "model/patients.csv").write_text("private")
     assert log_model(Output.at(out).existing("spots"), tmp_path / "model", "spots") == "models:/spots/2"
     assert len(list(out.rglob("model_card.md"))) == 2
