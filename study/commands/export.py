@@ -29,6 +29,7 @@ def command(
 
     folder = Output.at(out).existing(study)  # Ahead of the slow imports.
 
+    from study.analysis.caveats import caveats
     from study.analysis.results import collect_results
     from study.export.manifest import CARD
     from study.export.writer import export_model
@@ -38,8 +39,9 @@ def command(
     repeats = ", ".join(str(member.repeat) for member in manifest.members)
     why = "" if cell else f", the best on validation {results.plan.spec.select},"
     print(f"Exported {manifest.cell} (repeat{'s' * ensemble} {repeats}){why} to {to}. Read {to / CARD} before use.")
-    if manifest.synthetic:
-        print("It was trained on SYNTHETIC images, and knows nothing of real ones.")
+    chosen = results.by_trial[manifest.members[0].trial].trial.cell
+    for caveat in caveats(results.plan, [results.plan.cells[chosen]]):
+        print(caveat)
     if not cell and any(result.status in ("pending", "failed") for result in results.by_trial.values()):
         print("The study is not finished, so the choice was among the trials that are.")
     if log or register is not None:

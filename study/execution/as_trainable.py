@@ -89,7 +89,8 @@ def _train(prepared: Prepared, repeat: int) -> None:
 
     trained = _ensure(prepared, fit, report)
     result = TrialReader(store, plan).read(trial)
-    history = result.facts["history"]
+    record = store.read("records", fit.key)
+    history = record.facts["history"] if record else []
     for row in [] if trained else history:
         report(row)
     last = history[-1] if history else {}

@@ -1,12 +1,17 @@
 """The model card. Of the data it tells only what `DataSummary` has: counts."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import pandas as pd
 
+from dashboards.content import Table
+from study.analysis.caveats import caveats
+from study.analysis.formats import _markdown_text as _text
+from study.analysis.formats import markdown
 from study.analysis.metrics import METRICS
 from study.analysis.results import Results
+from study.analysis.selection import choose
+from study.analysis.selectors import protocol_of
 from study.analysis.trials import TrialResult
 from study.export.manifest import CODE, Manifest
 from study.plan import Cell, Plan
@@ -17,7 +22,7 @@ def model_card(manifest: Manifest, results: Results, cell: Cell, trials: list[Tr
     """`best` tells whether validation chose the cell."""
     plan = results.plan
     sections = {
-        f"# {_text(plan.name)}: {_text(cell.name)}": _introduction(manifest, plan),
+        f"# {_text(plan.name)}: {_text(cell.name)}": _introduction(manifest, plan, cell),
         "## Use": _use(manifest, plan),
         "## Data": _data(plan, trials[0]),
         "## Metrics": _metrics(results, cell, trials, best),
@@ -26,9 +31,8 @@ def model_card(manifest: Manifest, results: Results, cell: Cell, trials: list[Tr
     return "\n\n".join(block for heading, blocks in sections.items() for block in (heading, *blocks) if block) + "\n"
 
 
-def _introduction(manifest: Manifest, plan: Plan) -> Iterable[str]:
-    if plan.synthetic:
-        yield "**Trained on SYNTHETIC images. It knows nothing of real ones.**"
+def _introduction(manifest: Manifest, plan: Plan, cell: Cell) -> Iterable[str]:
+    yield from (f"> {_text(caveat)}" for caveat in caveats(plan, [cell]))
     yield _text(plan.spec.description)
     yield (
         "**For research use; this is not a medical device.** It has been measured on one dataset only, and may do much "
@@ -59,16 +63,16 @@ def _data(plan: Plan, first: TrialResult) -> Iterable[str]:
         f"with fingerprint `{data.fingerprint}`. Repeat {first.trial.repeat} held out {sizes['val']:,} for validation "
         f"and {sizes['test']:,} for the test."
     )
-    yield _table(["class", "images"], ((name, f"{count:,}") for name, count in data.counts.items()))
+    yield _table("Classes", ["class", "images"], ((name, f"{count:,}") for name, count in data.counts.items()))
     if data.findings:
-        yield _table(["audit finding", "severity", "count"], ((f.message, f.severity, f.count) for f in data.findings))
+        yield _table("Audit", ["severity", "finding"], ((f.severity, f.message) for f in data.findings), labels=2)
     else:
         yield "The audit found nothing to report."
 
 
 def _metrics(results: Results, cell: Cell, trials: list[TrialResult], best: bool) -> Iterable[str]:
     plan = results.plan
-    every = [r for r in results.by_trial.values() if r.trial.cell == cell.id and r.status == "finished"]
+    every = list(results.finished[cell.id].values())
     own, whole = (pd.DataFrame([trial.metrics for trial in group]) for group in (trials, every))
     columns = {"validation": (own, "val"), "test": (own, "test")}
     if len(every) > len(trials):
@@ -80,24 +84,28 @@ def _metrics(results: Results, cell: Cell, trials: list[TrialResult], best: bool
             "images may be another's training images."
         )
     rows = ([name, *(_figure(frame, f"{part}_{name}") for frame, part in columns.values())] for name in names)
-    yield _table(["metric", *columns], rows)
+    yield _table("Overall", ["metric", *columns], rows)
     kinds = ["precision", "sensitivity", "specificity", "auc"]
     rows = ([name, *(_figure(own, f"test_{kind}_{name}") for kind in kinds)] for name in plan.data.classes)
-    yield _table(["test, by class", *kinds], rows)
+    yield _table("By class, on the test set", ["class", *kinds], rows)
     if not best:
         yield "The cell was named at export, not chosen on validation."
     elif len(plan.cells) > 1:
-        yield (
-            f"Of {len(plan.cells)} cells, this one had the best mean validation {_text(plan.spec.select)}. "
-            "One repeat's validation images can be another's test images, so these test scores may be a little high; "
-            "the study's report gives the score of choosing within each repeat."
-        )
+        select, choice = _text(plan.spec.select), choose(results, protocol_of(cell))
+        yield f"The cell was chosen by its mean validation {select}; the study has {len(plan.cells)} cells."
+        if choice and choice.within_repeats and len(choice.scores) > 1:
+            yield (
+                "One repeat's validation images are another's test images, so the test scores above may be a little "
+                f"high. Choosing within each repeat gives a mean test {select} of {choice.scores.mean():.3f}."
+            )
 
 
 def _training(plan: Plan, cell: Cell, trials: list[TrialResult]) -> Iterable[str]:
-    yield _table(["parameter", "value"], ((name, show_value(value)) for name, value in cell.params.items()))
+    yield _table(
+        "Parameters", ["parameter", "value"], ((name, show_value(value)) for name, value in cell.params.items())
+    )
     rows = ((t.trial.id, t.trial.repeat, plan.fits[t.trial.fit].seed, t.facts["epoch"]) for t in trials)
-    yield _table(["trial", "repeat", "seed", "kept epoch"], rows)
+    yield _table("Members", ["trial", "repeat", "seed", "kept epoch"], rows)
     provenance = trials[0].facts["provenance"]
     versions = (f"{key.removeprefix('version.')} {value}" for key, value in provenance.items() if "version." in key)
     yield _text(f"Trained on {provenance['hardware']}, with {', '.join(versions)}.")
@@ -108,10 +116,5 @@ def _figure(frame: pd.DataFrame, column: str) -> str:
     return " ± ".join(f"{value:.3f}" for value in (values.mean(), values.std()) if pd.notna(value))
 
 
-def _table(heads: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
-    return "\n".join(f"| {' | '.join(map(_text, row))} |" for row in (heads, ["---"] * len(heads), *rows))
-
-
-def _text(value: object) -> str:
-    """Users' words stay words, and never become Markdown or HTML."""
-    return re.sub(r"([\\`*\[\]<>|#&~]|\b_|_\b)", r"\\\1", " ".join(str(value).split()))
+def _table(title: str, heads: list[str], rows: Iterable[Iterable[object]], labels: int = 1) -> str:
+    return markdown(Table("card", title, heads, [list(map(str, row)) for row in rows], labels)).rstrip()

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from study.analysis import formats
 from study.analysis.metrics import compute_metrics
 from study.atomic import write_text
 from study.errors import StudyError
@@ -69,7 +70,7 @@ class Predictions:
     def csv(self) -> str:
         # A spreadsheet would take such a name for a formula; as ./name it is text, and still the same path.
         images = self.table["image"].str.replace(r"^(?=[=+\-@\t\r])", "./", regex=True)
-        return self.table.assign(image=images).to_csv(index=False)
+        return formats.csv(self.table.assign(image=images))
 
     def save(self, path: str | Path) -> None:
         check_destination(Path(path))

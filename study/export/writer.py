@@ -73,8 +73,9 @@ def _tensors(
         raise StudyError(f"The weights of {fit.name} are missing or damaged; run the study to train it again.")
     config, outputs, test = method.Config(**manifest.params), record.arrays["test"], trial.scored["test"]
 
+    stored = {name.removeprefix("notes/"): value for name, value in record.arrays.items() if name.startswith("notes/")}
     try:
-        notes = method.exported_notes(config, trial.notes)
+        notes = method.exported_notes(config, stored)
     except ValueError as error:
         raise StudyError(f"A model must hold no patient data, and in {manifest.cell}, {error}.") from None
     try:

@@ -50,6 +50,7 @@ def edit_and_forget(path, old, new):
         getattr(cached, "cache_clear", lambda: None)()
 
 
+@pytest.mark.slow
 def test_a_new_process_needs_only_the_folder_and_starts_no_ray(images, tmp_path):
     results = train(tmp_path / "lab", images, "own_noted:Declared")
     manifest = export_model(results, tmp_path / "model")

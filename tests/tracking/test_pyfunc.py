@@ -5,9 +5,12 @@ import sys
 import pandas as pd
 import pytest
 
+from study import Study
 from study.commands import export
+from study.export.manifest import read_manifest
+from study.tracking.launch import mirroring
 from tests.export.support import assert_reproduces
-from tests.support import cli
+from tests.support import train_here, write_study
 
 pytestmark = pytest.mark.slow
 
@@ -24,20 +27,20 @@ print(version.run_id, sys.modules["study"].__file__, sys.modules["trainables"]._
 """
 
 
-def test_a_registered_model_loads_in_a_fresh_process(finished, images, tmp_path, monkeypatch, capsys):
-    from study.export.manifest import read_manifest
-    from study.folder import Output
+def test_a_registered_model_loads_in_a_fresh_process(images, tmp_path, monkeypatch, capsys):
     from study.tracking.pyfunc_logging import log_model
 
-    # A new database, since the copy's experiment would keep its artifacts in the original's folder.
-    out = shutil.copytree(finished.out, tmp_path / "runs", ignore=shutil.ignore_patterns("mlflow*"))
-    assert cli("run", finished.file, "--out", out).returncode == 0
+    out, file = tmp_path / "runs", write_study(tmp_path / "spots.yaml", images, {"epochs": 2}, repeats=1)
+    folder = train_here(Study.load(file, out=out)).folder
+    file.unlink()
     monkeypatch.chdir(tmp_path)
     export.command("spots", tmp_path / "model", register="spots")
     assert "models:/spots/1" in capsys.readouterr().out
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "runs"]
+    with mirroring(folder, pytest.fail, live=False):
+        pass
     (tmp_path / "model/patients.csv").write_text("private")
-    assert log_model(Output.at(out).existing("spots"), tmp_path / "model", "spots") == "models:/spots/2"
+    assert log_model(folder, tmp_path / "model", "spots") == "models:/spots/2"
     assert len(list(out.rglob("model_card.md"))) == 2
     assert not list(out.rglob("patients.csv"))
 
@@ -54,5 +57,5 @@ def test_a_registered_model_loads_in_a_fresh_process(finished, images, tmp_path,
     assert table["image"].tolist() == paths
     assert_reproduces(table[:-1].assign(image=stored["image"].tolist()[::-1]), stored.set_index("image"))
     run_id, *sources = process.stdout.splitlines()[-3:]
-    assert run_id == pd.read_parquet(out / "spots/trials.parquet").set_index("trial")["mlflow_run_id"][trial]
+    assert run_id == folder.mlflow_runs()[trial]
     assert all("/code/" in source for source in sources)
