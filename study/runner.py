@@ -125,7 +125,7 @@ class Session:
         return results
 
     def _watch(self, prepared: Prepared, keys: list[str]) -> None:
-        watcher, pause = prepared.watcher(), 2 if self._folder.output.url else 0.1 + len(keys) / 5000
+        watcher, pause = prepared.watcher(), 2 if self._folder.output.url else 0.2 + len(keys) / 5000
         with self.display.following(watcher) as refresh:
             is_busy = True
             while is_busy and not all(watcher.states[key].ended for key in keys):

@@ -27,8 +27,12 @@ _ON_HEAD = {"node:__internal_head__": 0.001}
 
 
 def start_private_ray(scratch: Path) -> list[Node]:
-    """Without the dashboard's process, which probes cloud addresses even when off, or the idle autoscaler's."""
-    with mock.patch.object(RayNode, "start_api_server"), mock.patch.object(RayNode, "start_monitor"):
+    """Ray has no setting for what is left out here, and each part costs seconds of processor time."""
+    with (
+        mock.patch.object(RayNode, "start_api_server"),  # It probes cloud addresses, even with the dashboard off.
+        mock.patch.object(RayNode, "start_monitor"),  # The autoscaler.
+        mock.patch("ray._private.utils.get_dashboard_dependency_error", ImportError),  # The agent's plug-ins.
+    ):
         ray.init(address="local", include_dashboard=False, _temp_dir=str(scratch / "ray"))
     return nodes.live_nodes()
 

@@ -83,6 +83,9 @@ def private_ray() -> dict[str, str]:
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
         "NCCL_SOCKET_IFNAME": "lo",
+        "RAY_enable_metrics_collection": "0",
+        # By default the fits would yield the processor to everything else, the MLflow mirror included.
+        "RAY_worker_niceness": "0",
         # Tune's actors have an environment of their own, so workers started ahead would go unused.
         "RAY_enable_worker_prestart": "0",
         "RAY_prestart_worker_first_driver": "0",

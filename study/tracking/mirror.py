@@ -16,6 +16,7 @@ from study.tracking.launch import mirrored_state, shared_files
 from study.tracking.runs import PARENT_TAG, KnownRun, Runs
 from study.tracking.search import SearchMirror
 
+_SCORING_TAG = "analysis.specificity"
 _PICTURES_TAG = "medsweep.pictures"
 
 
@@ -83,15 +84,16 @@ class Mirror:
         plan, runs, state = self._plan, self._runs, self._watcher.states[trial.fit]
         cell, fit, facts = plan.cells[trial.cell], plan.fits[trial.fit], state.facts
         history, is_finished = facts.get("history", []), state.status == "finished"
-        if trial.id in runs.known and runs.known[trial.id].contradicts(history, is_finished):
+        old, target = runs.known.get(trial.id), str(plan.spec.analysis.specificity)
+        if old and (old.contradicts(history, is_finished) or old.tags.get(_SCORING_TAG, target) != target):
             runs.discard(trial.id)
         run = runs.open(trial.id, plan.trial_name(trial), self._cell_run(cell.id), facts.get("began"))
         if is_finished and plan.spec.log_images and _PICTURES_TAG not in run.tags:
             self._log_pictures(run, trial)
         if is_finished and run.status == "FINISHED":
             return
-        tags = {"medsweep.level": "trial", "fit": fit.key, "version.code": fit.code, **self._about}
-        tags |= facts.get("provenance", {}) | facts.get("runtime", {})
+        tags = {"medsweep.level": "trial", "fit": fit.key, "version.code": fit.code, _SCORING_TAG: target}
+        tags |= self._about | facts.get("provenance", {}) | facts.get("runtime", {})
         if "error" in facts or "error" in run.tags:
             tags["error"] = facts.get("error", "")
         rows = run.new_curves(history)

@@ -44,14 +44,14 @@ def start_node(name, address):
     """An sshd with its own processes, home and /tmp. Killing the process that is returned ends the whole node."""
     home, installed = LAB / name, Path(sys.executable).parent
     (home / "probe").mkdir(parents=True)
-    variables = {"PROBE": f"{home}/probe", "PYTHONPATH": f"{home}/.medsweep/source", **ENVIRONMENT}
+    variables = {"PROBE": f"{home}/probe", **ENVIRONMENT}
     variables |= {"PATH": f"{installed}:/usr/bin:/bin", "RAY_OVERRIDE_RESOURCES": '{"CPU": 1}'}
     (home / ".bashrc").write_text("".join(f"export {k}={shlex.quote(v)}\n" for k, v in variables.items()))
     (home / "passwd").write_text(Path("/etc/passwd").read_text().replace(":/root:", f":{home}:"))
     # No package can be fetched here, so the node's environment is the tests' own.
     python = home / ".medsweep" / "venv" / "bin" / "python"
     python.parent.mkdir(parents=True)
-    python.write_text(f'#!/bin/sh\n[ "$2" = pip ] || exec {sys.executable} "$@"\n')
+    python.write_text(f'#!/bin/sh\n[ "$2" = pip ] || PYTHONPATH=~/.medsweep/source exec {sys.executable} "$@"\n')
     python.chmod(0o755)
     shell(f"""
         ip netns add {name}; ip link add {name} type veth peer name eth0 netns {name}; ip link set {name} master lab up

@@ -1,5 +1,6 @@
 """`ray up`, a study across two nodes with its data and results on S3, the loss of a node, and `ray down`."""
 
+import logging
 import os
 import shutil
 import subprocess
@@ -51,6 +52,7 @@ def upload(images):
     import boto3
     from moto.server import ThreadedMotoServer
 
+    logging.getLogger("werkzeug").disabled = True
     ThreadedMotoServer(lab.LAPTOP, 9000, verbose=False).start()
     bucket = boto3.resource("s3").create_bucket(Bucket="lab")
     for file in images.rglob("*.png"):

@@ -81,7 +81,8 @@ def test_weights_from_another_attempt_than_the_record_are_never_given(tmp_path):
 
 
 def test_only_what_dead_writers_left_is_swept(tmp_path):
-    code = "import os, sys, pathlib, study.atomic as a\nwith a.replacing(pathlib.Path(sys.argv[1])) as p: p.touch(); os._exit(0)"
+    code = "import os, sys, pathlib, study.atomic as a\n"
+    code += "with a.replacing(pathlib.Path(sys.argv[1])) as p: p.touch(); os._exit(0)"
     subprocess.run([sys.executable, "-c", code, tmp_path / "dead.npz"], cwd=ROOT, check=True)
     with replacing(tmp_path / "live.npz") as live:
         live.touch()
@@ -97,9 +98,9 @@ def test_pixels_reach_another_node_once(bucket, tmp_path, monkeypatch):
     head.share_pixels(["k"])
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "worker"))
     first = Store(head.root).pixels("k")
-    inode = os.stat(first.filename).st_ino
+    inode = first.filename.stat().st_ino
     assert first.tolist() == [0, 1, 2, 3, 4] and "worker" in str(first.filename)
-    assert os.stat(Store(head.root).pixels("k").filename).st_ino == inode
+    assert Store(head.root).pixels("k").filename.stat().st_ino == inode
 
 
 def test_a_copy_of_remote_data_follows_the_bucket(bucket):
