@@ -22,6 +22,7 @@ from dashboards.content import Axis, Chart, Matrix, Panel, Series
 # Okabe and Ito's colours, which stay apart for colour-blind readers, and three more.
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255", "#999933", "#222"]
 _GREY, _INK = "#8a94a0", "#1f2933"
+_VERDICTS = {"better": "#009e73", "worse": "#d55e00", "inconclusive": "#5b6773", "no test": "#b8c0c9"}
 _STYLE = {
     "font.size": 8.5,
     "font.family": "sans-serif",
@@ -34,7 +35,7 @@ _STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
-    "axes.titlesize": 8.5,
+    "axes.titlesize": 9.5,
     "axes.titley": 1.0,
     "axes.edgecolor": _GREY,
     "axes.formatter.useoffset": False,
@@ -64,10 +65,12 @@ def _figure(chart: Chart) -> Figure:
     panels = chart.panels
     labels = list(dict.fromkeys(series.label for panel in panels for series in panel.series if series.label))
     colours = {label: _COLOURS[index % len(_COLOURS)] for index, label in enumerate(labels)}
+    if _VERDICTS.keys() >= set(labels):
+        colours = {label: _VERDICTS[label] for label in labels}
     across = 2 if len(panels) == 4 else min(len(panels), 3)
-    width = _PANEL_WIDTH * (1.2 if across == 1 else 1)
+    width = _PANEL_WIDTH * (1.25 if across < 3 else 1)
     height = max(_height(panel) for panel in panels)
-    left = max(0.2 + _LINE * bool(panel.y.label) + _CHARACTER * _longest(panel.y, 6) for panel in panels)
+    left = max(0.28 + _LINE * bool(panel.y.label) + _CHARACTER * _longest(panel.y, 6) for panel in panels)
     slanted = max(_slant(panel.x, width) for panel in panels)
     bottom, top = 0.5 + slanted, 0.32 if any(panel.title for panel in panels) else 0.12
     full_width = across * (left + width) + 0.3
@@ -124,7 +127,7 @@ def _panel(axes: Axes, panel: Panel, colours: dict[str, str], width: float) -> N
         _matrix(axes, panel.matrix)
     for series in panel.series:
         _series(axes, series, colours.get(series.label, _GREY if colours or series.kind == "guide" else _COLOURS[0]))
-    axes.set_title(_short(panel.title), loc="left", fontweight="bold")
+    axes.set_title(_short(panel.title), loc="left")
     _axis(axes.xaxis, panel.x)
     _axis(axes.yaxis, panel.y)
     if panel.x.limits:
@@ -145,12 +148,12 @@ def _axis(drawn: DrawnAxis, axis: Axis) -> None:
         drawn.set_ticks(range(len(axis.names)), [_short(name) for name in axis.names])
         return
     drawn.grid(True)
+    low, high = drawn.get_data_interval()
     if axis.log:
-        low, high = drawn.get_data_interval()
         drawn.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,), numticks=7))
         drawn.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     else:
-        drawn.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
+        drawn.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=high - low >= 2))
 
 
 def _series(axes: Axes, series: Series, colour: str) -> None:
@@ -174,7 +177,7 @@ def _series(axes: Axes, series: Series, colour: str) -> None:
     if kind in ("bars", "estimates") and series.low and series.high:
         axes.hlines(y, series.low, series.high, color=_INK if kind == "bars" else colour, linewidth=1.2)
     for place, text in zip(y, series.texts or (), strict=False):
-        axes.text(1.01, place, text, transform=axes.get_yaxis_transform(), va="center", size=11, fontweight="bold")
+        axes.text(1.01, place, text, transform=axes.get_yaxis_transform(), va="center", size=12)
 
 
 def _matrix(axes: Axes, matrix: Matrix) -> None:

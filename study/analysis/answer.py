@@ -8,6 +8,9 @@ from study.analysis.results import Results
 from study.analysis.selection import choose
 from study.analysis.selectors import CANDIDATE, protocol_of, value_text
 from study.analysis.statistics import MOST_REPEATS, POWER
+from study.plan import Cell
+
+_VERBS = {"better": "beats", "worse": "is worse than"}
 
 
 def answer(results: Results) -> list[str]:
@@ -32,8 +35,12 @@ def answer(results: Results) -> list[str]:
 
 def baseline_name(row: Comparison) -> str:
     """What sets the baseline apart from the cell."""
-    own = {name: value for name, value in row.baseline.axes.items() if name != CANDIDATE}
-    return " · ".join(setting_name(name, value) for name, value in own.items() if value != row.cell.axes[name])
+    return _apart(row.baseline, row.cell)
+
+
+def _apart(cell: Cell, other: Cell) -> str:
+    own = {name: value for name, value in cell.axes.items() if name != CANDIDATE}
+    return " · ".join(setting_name(name, value) for name, value in own.items() if value != other.axes[name])
 
 
 def setting_name(axis: str, value: object) -> str:
@@ -52,23 +59,23 @@ def _findings(results: Results, compared: list[Comparison]) -> list[str]:
         return [f"There is no test ({reasons}), so nothing is claimed against the baseline.", *largest]
 
     decided = [row for row in tested if row.decided]
+    # One change, such as a method, tried in several settings has a name; different changes have none.
+    changes = {(_apart(row.cell, row.baseline), baseline_name(row)) for row in compared}
+    subject, baseline = min(changes) if len(changes) == 1 else ("A cell", "its baseline")
+    total = f"{len(compared):,} comparisons"
     if len(compared) == 1:
-        row = compared[0]
-        verb = {"better": "beats", "worse": "is worse than"}.get(row.verdict, "cannot be told apart from")
-        first = f"{row.cell.name} {verb} {baseline_name(row)} on {metric}: {_interval(row)}."
+        verb = _VERBS.get(compared[0].verdict, "cannot be told apart from")
+        first = f"{subject} {verb} {baseline} on {metric}: {_interval(compared[0])}."
     elif decided:
         counts = Counter(row.verdict for row in decided)
-        tally = " and ".join(f"{counts[v]:,} {'is' if counts[v] == 1 else 'are'} {v}" for v in sorted(counts))
         lead = max(decided, key=lambda row: (row.difference > 0, abs(row.difference)))
-        first = (
-            f"Of {len(compared):,} cells compared with their baselines on {metric}, {tally}; "
-            f"the largest {'gain' if lead.difference > 0 else 'loss'} is {_gap(lead)}."
-        )
+        first = f"{subject} {_VERBS[lead.verdict]} {baseline} on {metric} in {counts[lead.verdict]:,} of {total}"
+        first += f", and is worse in {counts['worse']:,}" if len(counts) > 1 else ""
+        first += f"; the largest {'gain' if lead.difference > 0 else 'loss'} is {_gap(lead)}."
     else:
-        first = (
-            f"None of {len(compared):,} cells can be told apart from its baseline on {metric}; "
-            f"the largest difference is {_gap(_largest(tested))}."
-        )
+        lead = _largest(tested)
+        none = f"{subject} cannot be" if len(changes) == 1 else "No cell can be"
+        first = f"{none} told apart from {baseline} on {metric} in {total}; the largest difference is {_gap(lead)}."
     still_open = [row for row in tested if not row.decided]
     return [first, _power(_largest(still_open), results.plan.spec.analysis.margin)] if still_open else [first]
 
@@ -84,7 +91,7 @@ def _interval(row: Comparison) -> str:
 
 
 def _gap(row: Comparison) -> str:
-    return f"{_interval(row)}, of {row.cell.name} against {baseline_name(row)}"
+    return f"{_interval(row)}, for {row.cell.name}"
 
 
 def _power(row: Comparison, margin: float) -> str:

@@ -37,7 +37,8 @@ class PatientBootstrap:
             return np.mean([self._counted(kind, members, truth[:, k], called[:, k]) for k in averaged], 0)
 
     def _count(self, members: np.ndarray) -> np.ndarray:
-        return (np.bincount(members, minlength=self.patients).astype(np.float32) @ self._weights).astype(float)
+        images = np.bincount(members, minlength=self.patients).astype(np.float32)
+        return np.einsum("p,pr->r", images, self._weights).astype(float)  # `@` would wake BLAS's threads for this.
 
     def _counted(self, kind: str, members: np.ndarray, truth: np.ndarray, called: np.ndarray) -> np.ndarray:
         if kind == "specificity":

@@ -40,6 +40,15 @@ def _check_form(metric: str, known: list[str], rule: str) -> None:
         require_known(metric, known, rule)
 
 
+def with_whole_claims(written: "StudySpec") -> "StudySpec":
+    """Each claim names every cell that it speaks of, so that a run which `--set` has narrowed cannot support it."""
+    if (paper := written.paper) is None:
+        return written
+    grid = {name: list(axis) for name, axis in written.grid.items() if name != "protocol"}
+    claims = [claim.model_copy(update={"cell": grid | claim.cell}) for claim in paper.claims]
+    return written.model_copy(update={"paper": paper.model_copy(update={"claims": claims})})
+
+
 def check_metrics(spec: "StudySpec", classes: Sequence[str]) -> None:
     for metric in spec.analysis.metrics:
         require_known(metric, [*metric_names(classes), *clinical_names()], "analysis.metrics must name metrics")

@@ -7,7 +7,7 @@ import pandas as pd
 
 from dashboards.content import Table
 
-_ROWS_A_PAGE = 45
+_ROWS_A_PAGE = 36
 _WIDE_TEXT = 40
 _GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi o pi rho varsigma sigma tau upsilon"
 _LATEX = {
@@ -109,7 +109,7 @@ def csv(frame: pd.DataFrame) -> str:
 
 
 def table_csv(table: Table) -> str:
-    rows = [table.header + ["caveats"], *([*row, " ".join(table.caveats)] for row in table.rows)]
+    rows = [[*table.header, "caveats"], *([*row, " ".join(table.caveats)] for row in table.rows)]
     return pd.DataFrame(rows).map(_csv_text).to_csv(index=False, header=False)
 
 

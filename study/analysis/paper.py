@@ -89,7 +89,19 @@ def _judge(results: Results, claim: Claim, cells: list[Cell]) -> tuple[str, str]
     span = " to ".join(dict.fromkeys(format(end, form) for end in (np.nanmin(means), np.nanmax(means))))
     reason = f"{metric} {span}; established in {held} of this run's {len(cases)}"
     reason += f", the opposite in {broken}" if broken else ""
-    return "contradicted" if broken else "supported" if held == len(cases) else "inconclusive", reason
+    if broken:
+        return "contradicted", reason
+    if lacking := _lacking(results, claim):
+        return "inconclusive", f"{reason}; not run: {lacking}"
+    return "supported" if held == len(cases) else "inconclusive", reason
+
+
+def _lacking(results: Results, claim: Claim) -> str:
+    """The settings that a claim speaks of and this run left out."""
+    named = [*claim.cell.items(), *(claim.beats or claim.no_better_than or {}).items()]
+    settings = ((name, value) for name, values in named for value in choices(values))
+    absent = (pair for pair in settings if not any(matches(cell, dict([pair])) for cell in results.arms))
+    return ", ".join(dict.fromkeys(f"{name}={value_text(value)}" for name, value in absent))
 
 
 def differences(results: Results, paper: PaperSpec) -> list[str]:

@@ -36,8 +36,9 @@ class Estimate:
 
     @classmethod
     def of_fixed(cls, values: np.ndarray, patients_variance: float, patients: int) -> "Estimate":
-        """Repeats on one test set show nothing of the luck of its draw, so that is added."""
-        return cls(len(values), *_moments(values), patients_variance, max(patients - 1, 1))
+        """Repeats on one test set show nothing of the luck of its draw, so the bootstrap's variance is added."""
+        degrees = max(patients - 1, 1)
+        return cls(len(values), *_moments(values), patients_variance * patients / degrees, degrees)
 
     @property
     def testable(self) -> bool:

@@ -53,7 +53,7 @@ def summary_table(results: Results, metrics: Sequence[str] | None = None) -> Tab
     return Table(
         name="summary",
         title="Test scores, mean ± s.d. over repeats",
-        header=[*_label_names(results), *searched, "n", "size", *map(metric_title, metrics)],
+        header=[*_label_names(results), *searched, "n", "model size", *map(metric_title, metrics)],
         rows=rows,
         labels=len(_label_names(results)),
         marked=marked,
@@ -85,15 +85,16 @@ def comparisons_table(results: Results, brief: bool = False) -> Table:
         f"Detectable: the smallest difference found with {POWER:.0%} power. Repeats needed: to detect the difference "
         f"seen, or {spec.analysis.margin:g} if that is larger.",
     ]
+    baselines = {baseline_name(row) for row in compared}
+    if len(baselines) > 1:
+        columns = {"against": baseline_name, **columns}
+    against = min(baselines) if len(baselines) == 1 else "the baseline"
     return Table(
         name="comparisons",
-        title=f"Difference from the baseline in test {spec.select}",
-        header=[*_label_names(results), "against", *columns],
-        rows=[
-            [*_labels(results, row.cell), baseline_name(row), *(text(row) for text in columns.values())]
-            for row in compared
-        ],
-        labels=len(_label_names(results)) + 1,
+        title=f"Difference from {against} in test {metric_title(spec.select)}",
+        header=[*_label_names(results), *columns],
+        rows=[[*_labels(results, row.cell), *(text(row) for text in columns.values())] for row in compared],
+        labels=len(_label_names(results)) + (len(baselines) > 1),
         marked=[index for index, row in enumerate(compared) if row.decided],
         caveats=caveats(results.plan, (cell for row in compared for cell in (row.cell, row.baseline))),
         notes=notes if compared else ["No cell of this run has a baseline to be compared with."],

@@ -18,6 +18,7 @@ from study.progress import record_failure
 from study.spec import StudySpec
 
 TWO_METHODS = {"grid": {"method": ["classifier", "auxcnn"]}, "baseline": {"method": "classifier"}}
+ODD = ("<script>document.title=1</script>", r"$5 & 10% \bf{x}_1 ^~#", "=1+1", "[a]|*b* `c` {{7*7}}", '_λ é 肺 -- "q"')
 
 
 def dataset(store, classes=("clear", "spot"), positive=1, patients=150, multilabel=False, named=True, findings=()):
@@ -70,7 +71,9 @@ def record(folder, plan, skill=lambda cell, repeat, part: 2.0, epochs=20):
         for part, strength in skills.items():
             truth = indicators(split["labels"][split[part]], len(plan.data.classes))
             outputs[part] = (rng.normal(size=truth.shape) + strength * (truth - 0.5)).astype(np.float32)
-        learnt = (1 - np.exp(-np.arange(1, epochs + 1) * skills["val"] / 10) + rng.normal(0, 0.02, epochs)).tolist()
+        learnt = (
+            1 - np.exp(-np.arange(1, epochs + 1) * abs(skills["val"]) / 10) + rng.normal(0, 0.02, epochs)
+        ).tolist()
         history = [
             {"epoch": n, "step": 9 * n, "loss_class": 1.1 - x, f"val_{plan.spec.select}": 0.5 + 0.4 * x}
             for n, x in enumerate(learnt, 1)
@@ -95,4 +98,4 @@ def invent(out, skill=lambda cell, repeat, part: 2.0, **keys):
 
 
 def auxcnn_wins(cell, repeat, part):
-    return 4.5 if cell.params["method"] == "auxcnn" else 0.6
+    return 3.0 if cell.params["method"] == "auxcnn" else 0.3
