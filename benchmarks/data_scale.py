@@ -2,7 +2,8 @@
 
     python benchmarks/data_scale.py [--images 14000 140000] [--large 1000]
 
-Each load runs in a process of its own. One image in a hundred has a noisy copy, and the table says how many of those
+Each load runs in a process of its own; peak memory adds its peak to those of its workers.
+One image in a hundred has a noisy copy, and the table says how many of those
 the duplicate search grouped. The files are freshly written, so they are read from the page cache.
 """
 
@@ -14,7 +15,8 @@ import resource
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -30,24 +32,24 @@ from trainables.view import View
 
 def write_small(root: Path, count: int) -> None:
     """64-px PNG files in three class folders: a chest phantom under a texture of each file's own."""
-    rng = np.random.default_rng(0)
-    chests = [Image.fromarray(radiograph("normal", rng, rng).astype(np.float32)).resize((64, 64)) for _ in range(50)]
     for label in "abc":
         (root / label).mkdir(parents=True)
+    with ProcessPoolExecutor() as pool:
+        list(pool.map(partial(write_some, root), (range(n, min(n + 1000, count)) for n in range(0, count, 1000))))
 
-    def write(start: int) -> None:
-        rng = np.random.default_rng(start)
-        for number in range(start, min(start + 100, count)):
-            if number % 100 != 1:
-                texture = Image.fromarray(rng.standard_normal((32, 32), np.float32)).resize((64, 64))
-                image = 200 * np.asarray(chests[number % 50]) + 20 + 14 * np.asarray(texture)
-            else:
-                image = image + rng.normal(0, 3, image.shape)
-            file = root / "abc"[number // 2 % 3] / f"{number}.png"
-            Image.fromarray(image.clip(0, 255).astype(np.uint8)).save(file, compress_level=1)
 
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(write, range(0, count, 100)))
+def write_some(root: Path, numbers: range) -> None:
+    rng = np.random.default_rng(numbers.start)
+    chests = [Image.fromarray(radiograph("normal", rng, rng).astype(np.float32)).resize((64, 64)) for _ in range(10)]
+    grounds = [200 * np.asarray(chest) + 20 for chest in chests]
+    for number in numbers:
+        if number % 100 != 1:
+            texture = Image.fromarray(rng.standard_normal((32, 32), np.float32)).resize((64, 64))
+            image = grounds[number % 10] + 18 * np.asarray(texture)
+        else:
+            image = image + rng.normal(0, 3, image.shape)
+        file = root / "abc"[number // 2 % 3] / f"{number}.png"
+        Image.fromarray(image.clip(0, 255).astype(np.uint8)).save(file, compress_level=1)
 
 
 def write_large(root: Path, count: int) -> None:
@@ -78,7 +80,8 @@ def measure(root: Path, sizes: list[int]) -> dict[str, float]:
     figures |= {"load": loaded - began, "split": time.perf_counter() - loaded}
     group = dict(zip((int(Path(i).stem) for i in dataset.images["image"]), dataset.images["group"], strict=True))
     found = sum(group[number] == group[number - 1] for number in range(1, len(group), 100))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    own, worker = (resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    peak = (own + os.cpu_count() * worker) / (2**20 if sys.platform == "darwin" else 2**10)
     return figures | {"found": found, "merged": len(group) - dataset.summary.groups, "peak": peak}
 
 

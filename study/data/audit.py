@@ -72,6 +72,9 @@ def describe(images: pd.DataFrame, counts: dict[str, int], survey: Survey) -> It
     if unnamed:
         message = f"Images with no patient id: {unnamed:,}. One patient's images may fall on both sides of a split."
         yield Finding("no_patient", "warning" if patients else "note", message, unnamed)
+    if 0 < (unplaced := int(images["official"].isna().sum())) < len(images):
+        message = f"Images that the official split puts in none of train, val and test: {unplaced:,}."
+        yield Finding("no_side", "warning", message, unplaced)
     if max(counts.values()) >= _IMBALANCE * (least := min(counts.values())):
         message = f"The largest class has {max(counts.values()) / least:.0f} times the images of the smallest."
         yield Finding("imbalance", "note", message, least)

@@ -75,7 +75,7 @@ def _tone(module: pydicom.Dataset, scan: pydicom.Dataset) -> Tone | None:
         _, first, bits = table.LUTDescriptor
         words = "<u2" if scan.original_encoding[1] else ">u2"
         entries = np.frombuffer(table.LUTData, words) if isinstance(table.LUTData, bytes) else np.array(table.LUTData)
-        return partial(np.interp, xp=first + np.arange(len(entries)), fp=(entries / (2**bits - 1)).clip(0, 1))
+        return lambda values: np.interp(values, first + np.arange(len(entries)), entries / (2**bits - 1)).clip(0, 1)
     given = (module.get(name) for name in ("WindowCenter", "WindowWidth"))
     centre, width = (value[0] if isinstance(value, MultiValue) else value for value in given)
     if centre is None or not width or width < 0:

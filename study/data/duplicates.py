@@ -35,6 +35,11 @@ def has_copy(signatures: np.ndarray, among: np.ndarray) -> np.ndarray:
     return found
 
 
+def likeness(signatures: np.ndarray) -> float:
+    """The mean correlation of all pairs."""
+    return float((_unit(signatures).mean(0) ** 2).sum())
+
+
 def merge(first: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Union-find on whole arrays: `first` names each row's set by its first row, and `left` joins `right`."""
     first = first.copy()

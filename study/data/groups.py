@@ -4,13 +4,15 @@ import numpy as np
 import pandas as pd
 
 from study.data.cache import Arrays, Cache
-from study.data.duplicates import first_of, merge, near_duplicates
+from study.data.duplicates import first_of, likeness, merge, near_duplicates
 from study.data.survey import Survey
 from study.digest import digest
 from study.sources import code_digest
 
 # A chain is taken for a template if it is longer than this, and holds most of a class or many patients.
-_LONG_CHAIN, _MANY_PATIENTS = 15, 10
+_LONG_CHAIN, _MOST, _MANY_PATIENTS = 15, 0.8, 10
+# Unless its images are as alike as this on average: then they are copies of one picture.
+_SAME = 0.98
 
 
 def find_groups(images: pd.DataFrame, survey: Survey, cache: Cache) -> Arrays:
@@ -22,10 +24,10 @@ def find_groups(images: pd.DataFrame, survey: Survey, cache: Cache) -> Arrays:
     rows, class_sizes = np.arange(len(images)), np.bincount(labels)
 
     def sprawls(chain: np.ndarray) -> bool:
-        if len(chain) <= _LONG_CHAIN:
+        if len(chain) <= _LONG_CHAIN or likeness(survey.signature[chain[:1000]]) > _SAME:
             return False
         share = np.bincount(labels[chain], minlength=len(class_sizes)) / np.maximum(class_sizes, _LONG_CHAIN)
-        return bool(share.max() > 0.5 or len(np.unique(patients[chain])) > _MANY_PATIENTS)
+        return bool(share.max() > _MOST or len(np.unique(patients[chain])) > _MANY_PATIENTS)
 
     def work_out() -> Arrays:
         exact, (near, templated) = first_of(survey.content), near_duplicates(survey.signature, sprawls)

@@ -1,6 +1,7 @@
 """What every reader yields: a row an image, before any pixel is read."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -73,7 +74,7 @@ class Manifest:
 
 def side_of(word: str) -> str | None:
     """train, val or test, from any usual word for it."""
-    return _SIDES.get(re.sub(r"[ _-]?(set|data)$", "", word.lower()))
+    return _SIDES.get(re.sub(r"[\W_]|(set|data)$", "", unicodedata.normalize("NFKC", word).lower()))
 
 
 def side_in(name: str) -> str | None:

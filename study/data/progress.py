@@ -18,7 +18,10 @@ def counted(items: Iterable[T], total: int, doing: str) -> Iterator[T]:
     try:
         for done, item in enumerate(items, 1):
             yield item
-            if (now := time.monotonic()) > due and done < total:
+            now = time.monotonic()
+            if done == 1:
+                began, due = now, max(due, now + _QUIET_SECONDS / 2)  # Starting up says nothing about the pace.
+            if now > due and min(total // 100, 500) < done < total:
                 line = f"{doing}: {done / total:.0%}, about {(now - began) * (total / done - 1):.0f} s left"
                 print(f"\r{line}\x1b[K" if live else f"{line}\n", end="", file=sys.stderr, flush=True)
                 due, shown = now + (0.2 if live else _LOG_SECONDS), True

@@ -51,6 +51,13 @@ def test_images_on_one_template_are_told_apart(tmp_path):
     assert dataset.summary.groups == 60 and "template" in findings(dataset)
 
 
+def test_a_class_that_is_one_picture_is_one_group(tmp_path):
+    for seed in range(20):
+        save(tmp_path / "data" / "a" / f"{seed}.jpg", texture(99), quality=70 + seed)
+        save(tmp_path / "data" / "b" / f"{seed}.png", texture(seed))
+    assert load(tmp_path / "data").summary.groups == 21
+
+
 def test_the_public_ultrasound_runs_are_whole_and_the_radiographs_apart(tmp_path):
     images = load_dataset(DataSpec(name="-"), real_data("ultrasound"), (), tmp_path).images
     runs = (images["image"].str.extract(r"(\d+)")[0].astype(int) - 1) // 5

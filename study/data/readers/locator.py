@@ -29,7 +29,7 @@ class Locator:
         written = posixpath.normpath(row.image.replace("\\", "/"))
         found = self._at(written, posixpath.dirname(file)) or self._named(written)
         if len(found) > 1:
-            found = [image for image in found if row.official in filter(None, map(side_of, image.split("/")))] or found
+            found = [path for path in found if row.official and row.official in map(side_of, path.split("/"))] or found
             found = [image for image in found if row.label.casefold() in image.casefold().split("/")] or found
         if len(found) == 1:
             self.manifest.entries.append(Row(found[0], *row[1:]))

@@ -97,8 +97,8 @@ def _check(path: Path, side: str, shape: tuple[int, ...], labels: np.ndarray) ->
 def _unpack(path: Path, images: list[str]) -> Iterator[np.ndarray]:
     """`images` are sorted, so each array is streamed: the largest sets exceed a laptop's memory."""
     wanted = defaultdict(list)
-    for side, index in (image.split("/") for image in images):
-        wanted[side].append(int(index))
+    for side, number in (image.split("/") for image in images):
+        wanted[side].append(int(number))
     with _opened(path) as archive:
         for side, indices in wanted.items():
             with archive.open(f"{side}_images.npy") as member:
