@@ -101,7 +101,7 @@ def _power(row: Comparison, margin: float) -> str:
     else:
         remedy = f"about {row.repeats_needed:.0f} repeats would settle one of {size:.3f}"
     reach = f"only a difference of {row.detectable:.3f} or more" if row.detectable < 1 else "no difference at all"
-    return f"For {row.cell.name}, {row.n} pairs can detect {reach} ({POWER:.0%} power); {remedy}."
+    return f"For {row.cell.name}, {row.n} pairs can detect {reach} ({POWER:.0%} power). At this spread, {remedy}."
 
 
 def _best(results: Results, protocol: str) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 from dashboards.pages import Strip
 from study.analysis.metrics import indicators
 from study.analysis.results import Results
-from study.analysis.selection import leaders, ranked
+from study.analysis.selection import leaders, one_a_fit, ranked
 from study.analysis.trials import TrialResult
 
 _MOST_CELLS, _MOST_ERRORS = 12, 16
@@ -21,12 +21,10 @@ def gallery_sections(results: Results) -> dict[str, list[Strip]]:
     errors = [strip for cell in leaders(results) for strip in _worst_errors(results, first[cell.id])]
     if errors:
         sections["The most confident errors on the test set"] = errors
-    drew, by_fit = store.keys("pictures"), {}
-    for cell in ranked(results, results.arms):
-        if cell.id in first and first[cell.id].trial.fit in drew:
-            by_fit.setdefault(first[cell.id].trial.fit, first[cell.id].trial)
-    for fit, trial in list(by_fit.items())[:_MOST_CELLS]:
-        if entry := store.read("pictures", fit):
+    drew = store.keys("pictures")
+    trials = [first[cell.id].trial for cell in one_a_fit(results, ranked(results, results.arms))]
+    for trial in [trial for trial in trials if trial.fit in drew][:_MOST_CELLS]:
+        if entry := store.read("pictures", trial.fit):
             sections[results.plan.trial_name(trial)] = [Strip(name, list(x)) for name, x in entry.arrays.items()]
     return sections
 
@@ -38,7 +36,7 @@ def _worst_errors(results: Results, result: TrialResult) -> Iterator[Strip]:
     worst = [index for index in np.argsort(-miss, kind="stable")[:_MOST_ERRORS] if miss[index] >= 0]
     captions = [
         f"{results.images['image'].iloc[test.rows[index]]}\n"
-        f"is {_names(results, truth[index])}, called {_names(results, called[index])}"
+        f"is {_names(results, truth[index])}\ncalled {_names(results, called[index])}"
         for index in worst
     ]
     # The decoded images are a cache, which may have been cleaned away.

@@ -56,6 +56,15 @@ def leaders(results: "Results") -> list[Cell]:
     return [cell for cell in found if results.finished[cell.id]]
 
 
+def one_a_fit(results: "Results", cells: Iterable[Cell]) -> list[Cell]:
+    """Of the finished cells that differ only in what acts after training, the first."""
+    found: dict[str, Cell] = {}
+    for cell in cells:
+        if trials := results.finished[cell.id]:
+            found.setdefault(trials[min(trials)].trial.fit, cell)
+    return list(found.values())
+
+
 def choose(results: "Results", protocol: str) -> Choice | None:
     if (best := best_cell(results, protocol)) is None:
         return None

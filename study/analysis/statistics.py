@@ -49,7 +49,7 @@ class Estimate:
         if not self.testable:
             return math.nan, math.nan
         half = float(stdtrit(self._degrees(self.n), 1 - ALPHA / 2)) * self._error(self.n)
-        return self.mean - half, self.mean + half
+        return max(self.mean - half, -1.0), min(self.mean + half, 1.0)  # No two scores lie further apart.
 
     def p(self, against: float = 0.0) -> float:
         """Two-sided."""

@@ -77,7 +77,8 @@ def comparisons_table(results: Results, brief: bool = False) -> Table:
         "repeats needed": _repeats,
     }
     if brief:
-        columns = {name: columns[name] for name in ("difference", "95% interval", "p (Holm)", "verdict")}
+        columns = {name: columns[name] for name in ("difference", "95% interval", "p (Holm)")}
+        columns["verdict"] = lambda row: row.verdict.partition(":")[0]
     notes = [
         _test_note(results),
         "By patients: the 95% interval from resampling patients, with the trained models held fixed.",

@@ -8,7 +8,8 @@ import subprocess
 import pytest
 
 from study.analysis.files import write_results
-from tests.analysis.invented import ODD, invent
+from study.tracking.launch import mirroring
+from tests.analysis.invented import ODD, TWO_METHODS, invent
 from tests.support import ROOT, study_command
 
 sync_api = pytest.importorskip("playwright.sync_api")
@@ -26,7 +27,7 @@ def browser():
 @pytest.fixture
 def page(browser):
     page = browser.new_page(viewport={"width": 1400, "height": 1000})
-    page.set_default_timeout(120_000)
+    page.set_default_timeout(60_000)
     yield page
     page.close()
 
@@ -35,7 +36,7 @@ def page(browser):
 def folder(tmp_path_factory):
     results = invent(
         tmp_path_factory.mktemp("pages"),
-        lambda cell, *_: 1 + 3 * cell.params["lr"] + 32 / cell.params["image_size"],
+        lambda cell, *_: 2 * cell.params["lr"] + 8 / cell.params["image_size"],
         name="odd & #1",
         description=ODD[0],
         data={"classes": ODD[:2]},
@@ -90,11 +91,14 @@ def test_the_index_leads_to_the_gallery_and_the_report(page, folder):
     expect(page.locator(".answer")).to_be_visible()
 
 
-def test_the_link_of_study_ui_lands_on_the_runs_and_the_report_works_there(page, finished, tmp_path):
+def test_the_link_of_study_ui_lands_on_the_runs_and_the_report_works_there(page, tmp_path):
+    results = invent(tmp_path, repeats=2, **TWO_METHODS)
+    with mirroring(results.folder, print, live=False):
+        write_results(results.folder, results)
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    command = study_command("ui", "spots", "--out", finished.out, "--port", port)
+    command = study_command("ui", "spots", "--out", tmp_path, "--port", port)
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=ROOT) as server:
         try:
             page.goto(next(word for line in server.stdout for word in line.split() if word.startswith("http://")))

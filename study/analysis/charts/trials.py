@@ -9,7 +9,7 @@ from study.analysis.caveats import marks
 from study.analysis.charts.grid import MOST_COLOURS, MOST_PANELS
 from study.analysis.metrics import indicators, threshold_counts
 from study.analysis.results import Results
-from study.analysis.selection import leaders, ranked
+from study.analysis.selection import leaders, one_a_fit, ranked
 from study.analysis.tables import metric_title
 from study.analysis.trials import Scored
 from study.params import find_method
@@ -35,7 +35,7 @@ def _which(results: Results, cells: list[Cell]) -> str:
 def learning_curves(results: Results, cells: list[Cell]) -> Iterator[Chart]:
     select = results.plan.spec.select
     by_name: dict[str, list[Series]] = {f"val_{select}": []}
-    for cell in cells:
+    for cell in one_a_fit(results, cells):
         curves = [trial.curves for trial in results.finished[cell.id].values()]
         shortest = min(curves, key=lambda found: len(found.get("epoch", ())))
         for name in (name for name in shortest if name != "epoch" and all(name in found for found in curves)):
@@ -111,10 +111,10 @@ def distances(results: Results, cells: list[Cell]) -> Iterator[Chart]:
     """For one-class detectors, whose two scores stand in the ratio of a distance to its threshold."""
     data, plan = results.plan.data, results.plan
     detectors = [cell for cell in ranked(results, cells) if hasattr(find_method(cell.params["method"]), "distances")]
-    if not (detectors := detectors[:MOST_PANELS]) or data.positive is None:
+    if not detectors or data.positive is None:
         return
     panels = []
-    for cell in detectors:
+    for cell in detectors[:MOST_PANELS]:
         labels, scores = (
             np.concatenate([getattr(t, name) for t in _tests(results, cell)]) for name in ("labels", "scores")
         )
@@ -128,7 +128,7 @@ def distances(results: Results, cells: list[Cell]) -> Iterator[Chart]:
         panels.append(Panel(Axis("distance / threshold", log=True), Axis("test images"), series, title=cell.name))
     caption = f"Images left of the dashed threshold are called {data.classes[data.positive]}. Repeats are pooled."
     yield Chart("distances", "Distances and the threshold", caption, panels, marks(plan, detectors))
-    yield from _densities(results, detectors)
+    yield from _densities(results, one_a_fit(results, detectors)[:MOST_PANELS])
 
 
 def _densities(results: Results, cells: list[Cell]) -> Iterator[Chart]:
