@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from study.analysis.checks import check_metrics, check_sections
+from study.analysis.checks import check_metrics, check_sections, with_whole_claims
 from study.catalog import find_study, shipped_studies
 from study.errors import StudyError
 from study.folder import Output, StudyFolder
@@ -61,6 +61,7 @@ class Study:
         written = read_spec(file)
         check_baseline(written)
         check_sections(written, parameter_names(written.methods()))
+        written = with_whole_claims(written)
         spec = with_phantom_pretraining(override(written, written.demo, "demo")) if demo else written
         spec = override(spec, overrides, "--set")
         if "baseline" in {key.partition(".")[0] for key in overrides}:

@@ -79,7 +79,7 @@ def _text(params: dict[str, object]) -> str:
 def _write_tables(folder: StudyFolder, journal: Journal, arms: list[Arm], select: str) -> None:
     trials = [
         {"trial": a.id, "arm": a.arm, "number": a.number, "status": a.status, **a.params}
-        | {f"val_{select}": a.value, "steps": a.steps, "seconds": a.seconds, "error": a.error}
+        | {f"val_{select}": a.value, "steps_trained": a.steps, "seconds": a.seconds, "error": a.error}
         for arm in arms
         for a in journal.ended(arm.id, arm.budget)
     ]

@@ -21,7 +21,7 @@ class SearchMirror:
             run = runs.open(attempt.id, f"{attempt.arm} · search {attempt.number}", arm)
             rows = run.new_curves(attempt.history)
             if attempt.value is not None:
-                rows += run.new_finals({metric: attempt.value, "steps": attempt.steps})
+                rows += run.new_finals({metric: attempt.value, "steps_trained": attempt.steps})
             tags = {"medsweep.level": "search", "status": attempt.status, "data.synthetic": self._plan.synthetic}
             runs.write(run, rows, tags | ({"error": attempt.error} if attempt.error else {}), attempt.params)
             runs.set_status(run, _STATUS[attempt.status])

@@ -106,7 +106,7 @@ def test_a_search_runs_confirms_and_extends(tmp_path, images):
     assert search["lr"].nunique() == 14
     assert set(search["status"]) == {"finished", "stopped"}
     stopped, finished = (search[search["status"] == status] for status in ("stopped", "finished"))
-    assert stopped["steps"].max() < finished["steps"].min()
+    assert stopped["steps_trained"].max() < finished["steps_trained"].min()
 
     trials = pd.read_parquet(folder / "trials.parquet")
     confirmed = trials[trials["phase"] == "confirm"]
