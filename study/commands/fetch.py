@@ -22,5 +22,5 @@ def command(
         for known, (place, _) in BY_HAND.items():
             print(f"{known:16}by hand, from {place}")
         return
-    folder = fetch(name, Path(to or os.environ.get("STUDY_DATA") or "data").expanduser())
-    print(f"{name} is in {folder}. Cite {DOWNLOADS[name].credit}.")
+    place = fetch(name, Path(to or os.environ.get("STUDY_DATA") or "data").expanduser())
+    print(f"{name} is at {place}. Cite {DOWNLOADS[name].credit}.")

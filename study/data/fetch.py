@@ -10,7 +10,7 @@ from study.errors import StudyError, require_known
 
 @dataclass(frozen=True)
 class Download:
-    """A zip file is unpacked; any other is kept as `file`."""
+    """`file` is its place under the data root. A zip file is unpacked into a folder of its name."""
 
     url: str
     checksum: str
@@ -20,7 +20,7 @@ class Download:
 
 def _medmnist(name: str, md5: str) -> Download:
     url = f"https://zenodo.org/records/10519652/files/{name}.npz?download=1"
-    return Download(url, f"md5:{md5}", f"{name}.npz", "MedMNIST v2 (Yang et al. 2023), CC BY 4.0")
+    return Download(url, f"md5:{md5}", f"medmnist/{name}.npz", "MedMNIST v2 (Yang et al. 2023), CC BY 4.0")
 
 
 DOWNLOADS = {
@@ -62,31 +62,29 @@ BY_HAND = {
 
 
 def fetch(name: str, root: Path) -> Path:
-    """The folder `root/name`, which appears whole or not at all. One that holds anything is left as it is."""
+    """The dataset's folder or file, which appears whole or not at all. One that is there already is left as it is."""
     require_known(name, [*DOWNLOADS, *BY_HAND], "The dataset must be one that `study fetch` lists")
-    folder = root / name
     if name in BY_HAND:
         place, layout = BY_HAND[name]
-        raise StudyError(f"{name} must be downloaded by hand, from {place}. The folder {folder} must hold {layout}.")
-    if folder.exists() and any(folder.iterdir()):
-        return folder
+        raise StudyError(f"{name} must be downloaded by hand, from {place}. {root / name} must hold {layout}.")
+    download = DOWNLOADS[name]
+    target = root / download.file.removesuffix(".zip")
+    if target.is_file() or any(target.glob("*")):
+        return target
 
     import pooch
 
-    download = DOWNLOADS[name]
-    root.mkdir(parents=True, exist_ok=True)
+    target.parent.mkdir(parents=True, exist_ok=True)
     pooch.get_logger().setLevel("WARNING")
-    with tempfile.TemporaryDirectory(prefix=".fetch-", dir=root) as scratch:
-        draft = Path(scratch, name)
+    with tempfile.TemporaryDirectory(prefix=".fetch-", dir=target.parent) as scratch:
         try:
-            file = Path(pooch.retrieve(download.url, download.checksum, download.file, draft, progressbar=True))
+            draft = Path(pooch.retrieve(download.url, download.checksum, "download", scratch, progressbar=True))
         except ValueError as error:
             raise StudyError(f"The download from {download.url} fails its checksum, so nothing was kept.") from error
         except OSError as error:
             raise StudyError(f"{name} could not be downloaded from {download.url}: {error}.") from error
-        if file.suffix == ".zip":
-            with zipfile.ZipFile(file) as archive:
-                archive.extractall(draft)
-            file.unlink()
-        draft.replace(folder)
-    return folder
+        if download.file.endswith(".zip"):
+            with zipfile.ZipFile(draft) as archive:
+                archive.extractall(draft := Path(scratch, name))
+        draft.replace(target)
+    return target

@@ -34,6 +34,13 @@ def test_a_download_is_unpacked_once_with_progress(served, tmp_path, capsys):
     assert fetch("tiny", tmp_path / "data") == folder
 
 
+def test_a_single_file_joins_its_siblings(served, tmp_path):
+    for name in ("one", "two"):
+        DOWNLOADS["tiny"] = replace(served, file=f"sets/{name}.npz")
+        assert fetch("tiny", tmp_path / "data").read_bytes() == (tmp_path / "www" / "tiny.zip").read_bytes()
+    assert sorted(path.name for path in (tmp_path / "data" / "sets").iterdir()) == ["one.npz", "two.npz"]
+
+
 @pytest.mark.parametrize(("broken", "cause"), [("checksum", "fails its checksum"), ("url", "404")])
 def test_a_bad_download_leaves_nothing(served, tmp_path, broken, cause):
     DOWNLOADS["tiny"] = replace(served, **{broken: getattr(served, broken)[:-3] + "000"})
