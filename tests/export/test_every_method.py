@@ -5,7 +5,7 @@ from safetensors.numpy import load_file
 
 from study import Model, Study, export_model
 from tests.export.support import assert_reproduces, stored_test
-from tests.support import train_here, write_class_folders, write_study
+from tests.support import real_data, train_here, write_class_folders, write_study
 from tests.trainables.test_methods import TINY
 from trainables.registry import METHODS, load_method
 
@@ -38,3 +38,20 @@ def test_reproduces_the_stored_predictions_without_the_store(name, data, tmp_pat
     sizes = {len(splits), len(training), *training["label"].value_counts(), len(stored)}
     for path in (tmp_path / "model").glob("*.safetensors"):
         assert not [key for key, array in load_file(path).items() if sizes & set(array.shape[:1])]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "view"), [("lidc", {"window": "lung", "filter": "wiener"}), ("covid_ct", {})])
+def test_reproduces_the_stored_predictions_on_public_data(name, view, tmp_path):
+    """DICOM in Hounsfield units; and a label table over a mixture of grey, colour and misnamed files."""
+    file = write_study(
+        tmp_path / "real.yaml", real_data(name), {"epochs": 1, "protocol": "by_image", **view}, repeats=1
+    )
+    results = train_here(Study.load(file, out=tmp_path / "runs"))
+    manifest = export_model(results, tmp_path / "model")
+    predictions = Model.load(tmp_path / "model").predict(real_data(name))
+    assert_reproduces(predictions.table, stored_test(results, manifest.members[0].trial))
+    assert predictions.labelled.sum() == results.plan.data.images
+    card = (tmp_path / "model/model_card.md").read_text()
+    assert "LEAKY" in card
+    assert not [image for image in predictions.table["image"] if image.rpartition("/")[2] in card]
