@@ -8,6 +8,7 @@ import math
 import textwrap
 import warnings
 from collections.abc import Iterable
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -23,7 +24,7 @@ from dashboards.content import Axis, Chart, Matrix, Panel, Series
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255", "#999933", "#222"]
 _GREY, _INK = "#8a94a0", "#1f2933"
 _VERDICTS = {"better": "#009e73", "worse": "#d55e00", "inconclusive": "#5b6773", "no test": "#b8c0c9"}
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "font.size": 8.5,
     "font.family": "sans-serif",
     "font.sans-serif": ["DejaVu Sans", "Verdana"],

@@ -28,7 +28,8 @@ def draw_report(folder: Path, formats: Iterable[str] = ("svg",)) -> dict[str, by
     from dashboards.figures import draw
 
     report = TypeAdapter(Report).validate_json((folder / "report.json").read_bytes())
-    files, inline = {}, {}
+    files: dict[str, bytes] = {}
+    inline = {}
     for chart in report.charts:
         drawn = draw(chart, formats)
         files |= {f"figures/{chart.name}.{kind}": content for kind, content in drawn.items()}

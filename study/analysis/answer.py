@@ -15,7 +15,7 @@ _VERBS = {"better": "beats", "worse": "is worse than"}
 
 def answer(results: Results) -> list[str]:
     """The first sentence stands alone. A leaky protocol leads only if the study has no other."""
-    sentences = []
+    sentences: list[str] = []
     for protocol in results.protocols:
         compared = [row for row in results.compared if protocol_of(row.cell) == protocol and row.n]
         found = [*_findings(results, compared), *_best(results, protocol)]

@@ -1,5 +1,8 @@
 """A metric on resamples of the test patients, from the stored predictions."""
 
+import itertools
+from typing import Literal
+
 import numpy as np
 
 from study.analysis.metrics import indicators, metric_classes
@@ -52,15 +55,26 @@ class PatientBootstrap:
 
         levels = np.unique(-scores[truth])
 
-        def reaching(mask: np.ndarray, side: str) -> np.ndarray:
-            """The weight of the `mask` images at or above (left), or above (right), each level; then of them all."""
-            bins = np.searchsorted(levels, -scores[mask], side)  # type: ignore[call-overload]
-            tally = csr_array((np.ones(len(bins), np.float32), (bins, members[mask])), (len(levels) + 1, self.patients))
-            return (tally @ self._weights).cumsum(0, dtype=float)
+        def tally(mask: np.ndarray, *sides: Literal["left", "right"]) -> np.ndarray:
+            """The weight of the `mask` images at each level, or just above it; the last row has what is below all.
 
-        hits, false = reaching(truth, "left"), reaching(~truth, "left")
-        gained = np.diff(hits[:-1], axis=0, prepend=0)
+            A tie goes to its own level from the left, and to the next from the right.
+            """
+            bins = np.concatenate([np.searchsorted(levels, -scores[mask], side) for side in sides])
+            order, starts = np.argsort(bins), np.append(0, np.bincount(bins, minlength=len(levels) + 1).cumsum())
+            shares, columns = np.full(len(bins), 1 / len(sides), np.float32), np.tile(members[mask], len(sides))[order]
+            return csr_array((shares, columns, starts), (len(levels) + 1, self.patients)) @ self._weights
+
+        gained = tally(truth, "left")[:-1]
         if kind == "average_precision":
-            return (gained * hits[:-1] / np.maximum(hits + false, 1)[:-1]).sum(0) / hits[-1]
-        beaten_by = (false + reaching(~truth, "right"))[:-1] / 2
-        return 1 - (gained * beaten_by).sum(0) / (hits[-1] * false[-1])
+            hits, false = _accumulate(gained.copy()), _accumulate(tally(~truth, "left")[:-1])
+            return (gained * hits / np.maximum(hits + false, 1)).sum(0, dtype=float) / gained.sum(0)
+        beaten_by = _accumulate(tally(~truth, "left", "right"))
+        return 1 - np.einsum("lr,lr->r", gained, beaten_by[:-1]).astype(float) / gained.sum(0) / beaten_by[-1]
+
+
+def _accumulate(rows: np.ndarray) -> np.ndarray:
+    """`cumsum(0)` in place. NumPy's own walks down each column, which is several times slower."""
+    for earlier, row in itertools.pairwise(rows):
+        row += earlier
+    return rows

@@ -96,7 +96,7 @@ def _latex_character(match: re.Match[str]) -> str:
         return "-{}"
     if char in _LATEX:
         return _LATEX[char]
-    base, *accents = unicodedata.normalize("NFD", char)
+    base, *accents = list(unicodedata.normalize("NFD", char))
     if base.isascii() and len(accents) == 1 and accents[0] in _ACCENTS:
         return rf"\{_ACCENTS[accents[0]]}{{{base}}}"
     return f"{{[U+{ord(char):04X}]}}"

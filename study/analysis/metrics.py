@@ -33,7 +33,7 @@ def compute_metrics(
     with np.errstate(invalid="ignore"):
         counted = [hits / calls, hits / actual, (negatives - calls + hits) / negatives, 2 * hits / (actual + calls)]
     ranked = np.array([_ranking(truth[:, k], scores[:, k]) for k in range(len(classes))]).T
-    table = np.vstack([*counted, *ranked])
+    table = np.array([*counted, *ranked])
 
     averaged = headline_classes(truth, positive, labels.ndim == 2)
     overall = table[:, averaged].mean(1) if len(averaged) else np.full(len(table), np.nan)
@@ -65,10 +65,12 @@ def indicators(labels: np.ndarray, classes: int) -> np.ndarray:
 
 def threshold_counts(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """True and false positives at each distinct score, from the highest down, after a leading 0."""
-    order = np.argsort(-scores)
-    last_of_ties = np.flatnonzero(np.append(np.diff(scores[order]), 1))
-    hits = np.cumsum(truth[order])[last_of_ties]
-    return np.append(0, hits), np.append(0, last_of_ties + 1 - hits)
+    order = (-scores).argsort()
+    ranked, hits, ends = scores[order], np.zeros(len(order) + 1, int), np.ones(len(order) + 1, bool)
+    truth[order].cumsum(out=hits[1:])
+    ends[1:-1] = ranked[1:] != ranked[:-1]
+    calls = ends.nonzero()[0]
+    return hits[calls], calls - hits[calls]
 
 
 def _ranking(truth: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
@@ -76,6 +78,6 @@ def _ranking(truth: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
     if not truth.any():
         return np.nan, np.nan
     hits, false = threshold_counts(truth, scores)
-    average_precision = np.diff(hits) @ (hits[1:] / (hits + false)[1:]) / hits[-1]
-    area = np.diff(false) @ (hits[1:] + hits[:-1]) / (2 * hits[-1] * false[-1]) if false[-1] else np.nan
+    average_precision = (hits[1:] - hits[:-1]) @ (hits[1:] / (hits + false)[1:]) / hits[-1]
+    area = (false[1:] - false[:-1]) @ (hits[1:] + hits[:-1]) / (2 * hits[-1] * false[-1]) if false[-1] else np.nan
     return area, average_precision

@@ -1,6 +1,8 @@
 """A study's results, computed from the store."""
 
+import contextlib
 import functools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -126,7 +128,21 @@ class Results:
 def collect_results(folder: StudyFolder, plan: Plan) -> Results:
     images, splits = (pd.read_parquet(folder.path / f"{name}.parquet") for name in ("images", "splits"))
     reader = TrialReader(folder.output.store, plan, _patients(images))
-    return Results(plan, folder, {trial.id: reader.read(trial) for trial in plan.trials}, images, splits)
+    with _one_thread():
+        return Results(plan, folder, {trial.id: reader.read(trial) for trial in plan.trials}, images, splits)
+
+
+@contextlib.contextmanager
+def _one_thread() -> Iterator[None]:
+    """Methods decide on tiny tensors, for which waking PyTorch's other threads costs more than the work."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _patients(images: pd.DataFrame) -> np.ndarray | None:

@@ -73,7 +73,7 @@ def trends(results: Results) -> Iterator[Chart]:
         if not numeric and len(values) > _MOST_NAMES:
             continue
         values = sorted(values) if numeric else values
-        places = [float(value) for value in values] if numeric else list(range(len(values)))
+        places = [float(value if numeric else place) for place, value in enumerate(values)]
         axis = (
             Axis(name, log=0 < 30 * values[0] <= values[-1]) if numeric else Axis(name, list(map(value_text, values)))
         )
@@ -123,7 +123,8 @@ def precision_recall(results: Results) -> Iterator[Chart]:
     x, y = (f"test_{metric}_{of}" if of else f"test_{metric}" for metric in ("sensitivity", "precision"))
     cells = [cell for cell in results.arms if not math.isnan(results.mean(cell, x) + results.mean(cell, y))]
     groupings = {name: grouped(cells, _family if name == "backbone" else _namer(name)) for name in results.varying}
-    panels, colours = [], 0
+    panels: list[Panel] = []
+    colours = 0
     for name, groups in groupings.items():
         if len(groups) > 1 and colours + len(groups) <= MOST_COLOURS and len(panels) < MOST_PANELS:
             colours += len(groups)
