@@ -13,6 +13,7 @@ FLOOR = 1e-12
 
 _BINS_A_POINT = 8
 _BINS = 4 * KDE_POINTS * _BINS_A_POINT
+_CHUNK = 32_768  # Values binned at once: few enough to stay in the cache.
 
 
 def kde_grid(low: float, high: float, bandwidth: float) -> Tensor:
@@ -31,17 +32,19 @@ def kde(values: Tensor, grid: Tensor, bandwidth: float) -> Tensor:
     is four times as wide, so a value clamped to its edge is 9 bandwidths or more from every point.
     """
     step, margin = (grid[1] - grid[0]) / _BINS_A_POINT, _BINS * 3 // 8
-    position = (values.float() - grid[0].float()).div_(step.float()).add_(margin).clamp_(0, _BINS - 2)
-    lower = position.nan_to_num(0).long()
-    share = position.frac_().double()
-    empty = torch.zeros(len(values), _BINS, dtype=torch.float64, device=values.device)
-    counts = empty.scatter_add(1, lower, share.new_ones(()).expand_as(share))
-    passed_up = empty.scatter_add(1, lower, share)
+    start, scale = (grid[0] - margin * step).float(), (1 / step).float()
+    counts, passed_up = torch.zeros(2, len(values), _BINS, dtype=torch.float64, device=values.device)
+    for part in values.split(_CHUNK, 1):
+        position = (part.float() - start).mul_(scale).clamp_(0, _BINS - 2)
+        lower = position.nan_to_num(0).long()
+        counts.scatter_add_(1, lower, counts.new_ones(()).expand_as(lower))
+        passed_up.scatter_add_(1, lower, position.frac_().double())
     mass = counts - passed_up + passed_up.roll(1, 1)
 
-    offsets = torch.fft.fftfreq(_BINS, 1 / _BINS, dtype=torch.float64, device=values.device) * step
-    kernel = (-0.5 * (offsets / bandwidth) ** 2).exp() / (bandwidth * math.sqrt(2 * math.pi) * values.shape[1])
-    smooth = torch.fft.irfft(torch.fft.rfft(mass) * torch.fft.rfft(kernel), _BINS)
+    frequencies = torch.fft.rfftfreq(_BINS, dtype=torch.float64, device=values.device) / step
+    # A Gaussian's transform is a Gaussian. The bound keeps exp off its slow path for tiny results.
+    kernel = (-2 * (math.pi * bandwidth * frequencies) ** 2).clamp_min_(-80).exp_() / (step * values.shape[1])
+    smooth = torch.fft.irfft(torch.fft.rfft(mass) * kernel, _BINS)
     return smooth[:, margin : margin + KDE_POINTS * _BINS_A_POINT : _BINS_A_POINT]
 
 
