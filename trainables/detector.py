@@ -6,7 +6,7 @@ their density is near the density of the mean training vector.
 """
 
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 import numpy as np
 import torch
@@ -61,7 +61,7 @@ D = TypeVar("D", bound=DetectorConfig)
 class Detector(Method[D]):
     """Subclasses build `encoder` and train it. An image's outputs are its density on the grid."""
 
-    kept: Any = ("encoder", "reference")
+    kept: ClassVar[tuple[str, ...]] = ("encoder", "reference")
     selects_epoch = False
     encoder: nn.Module
 
@@ -103,7 +103,8 @@ class Detector(Method[D]):
     def fit_reference(self, batches: Batches) -> Arrays:
         """Learn what the target class looks like to the encoder, and return the notes."""
         # Two passes, since the features of all images can take gigabytes.
-        total, count, extremes = torch.zeros((), dtype=torch.float64), 0, []
+        total, count = torch.zeros((), dtype=torch.float64), 0
+        extremes: list[Tensor] = []
         for images, _ in batches():
             features = self.features(images)
             total, count = total + features.sum(0, dtype=torch.float64), count + len(features)
@@ -130,7 +131,7 @@ class Detector(Method[D]):
 
     @classmethod
     def exported_notes(cls, config: Any, notes: Arrays) -> Arrays:
-        shared = {name: notes[name] for name in ("grid", "density") if name in notes}
+        shared: Arrays = {name: notes[name] for name in ("grid", "density") if name in notes}
         return {**shared, "threshold": np.array([cls.threshold(config, notes)])}
 
     @classmethod
