@@ -2,7 +2,7 @@ description: With the same tuning budget for both, does AuxCNN still beat the pl
 data: {name: covidx, rename: {COVID: COVID-19}, positive: COVID-19}
 split: {test_per_class: 100, val: 0.2}
 repeats: 3
-params: {backbone: resnet18, weights: imagenet, image_size: 224, epochs: 200, batch_size: 8}
+params: {backbone: resnet18, weights: imagenet, color: grey, image_size: 224, epochs: 200, batch_size: 8}
 grid:
   method: [classifier, auxcnn]
 search:

@@ -2,7 +2,7 @@ description: With the same tuning budget for each, which sampler finds COVID-19 
 data: {name: covidx, rename: {COVID: COVID-19}, positive: COVID-19}
 split: {test: 0.2, val: 0.2}
 repeats: 3
-params: {method: transfer, backbone: densenet121, weights: imagenet}
+params: {method: transfer, backbone: densenet121, weights: imagenet, color: grey}
 grid:
   sampler: [natural, equal_weight, fixed_fraction]
 search:
