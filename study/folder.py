@@ -112,9 +112,8 @@ class StudyFolder:
     def publish(self) -> None:
         """Copy the working copy's files to S3, if the output is there. MLflow's ids hold on this machine alone."""
         if self.output.url:
-            for file in self.path.rglob("[!.]*"):
-                if file.is_file() and file.name != "mlflow.json":
-                    Bucket(self.output.url).upload(file, file.relative_to(self.output.path).as_posix())
+            files = [file for file in self.path.rglob("[!.]*") if file.is_file() and file.name != "mlflow.json"]
+            Bucket(self.output.url).upload_all(files, self.output.path)
 
     def save_plan(self, plan: "Plan") -> None:
         write_text(self.path / "plan.json", plan.model_dump_json())

@@ -104,6 +104,10 @@ class Bucket:
         with self._at(name) as (system, path):
             fs.copy_files(str(file), path, fs.LocalFileSystem(), system)
 
+    def upload_all(self, files: list[Path], root: Path) -> None:
+        with ThreadPoolExecutor(_TRANSFERS) as pool:
+            list(pool.map(lambda file: self.upload(file, file.relative_to(root).as_posix()), files))
+
     def download(self, name: str, file: Path, info: Any) -> None:
         """Unless `file` already has the object's size and time."""
         from pyarrow import fs

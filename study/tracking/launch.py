@@ -15,8 +15,7 @@ _MIRROR = "study.tracking.mirror:Mirror"
 def shared_files(folder: StudyFolder) -> list[str]:
     """The results that name no image and no patient."""
     tables = [f"{table}.{kind}" for table in ("summary", "comparisons") for kind in ("csv", "md", "tex")]
-    report = "report-shared.html" if (folder.path / "report-shared.html").exists() else "report.html"
-    return [name for name in (*tables, report) if (folder.path / name).exists()]
+    return [name for name in (*tables, "report.html") if (folder.path / name).exists()]
 
 
 def mirrored_state(folder: StudyFolder) -> str | None:

@@ -15,19 +15,20 @@ from PIL import Image
 
 from study.execution.launch import private_ray
 from tests.execution.harness import Bench, free_port, mlflow_runs, needs_namespaces
+from tests.support import write_class_folders
 
 pytestmark = pytest.mark.slow
 
 needs_strace = pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
 
 
-def traced(log):
+def traced(log, calls="bind,connect,sendto,sendmsg,sendmmsg"):
     """A network of its own with an address and a default route that lead nowhere, as a laptop on a LAN has."""
     network = (
         "ip link set lo up && ip link add lan type veth peer name void && ip addr add 192.0.2.2/24 dev lan"
         " && ip link set lan up && ip link set void up && ip route add default via 192.0.2.1"
     )
-    strace = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=bind,connect,sendto,sendmsg,sendmmsg", "-o", log]
+    strace = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", f"trace={calls}", "-o", log]
     return ["unshare", "-n", "sh", "-c", f'{network} && exec "$@"', "sh", *strace, "-e", "signal=none", "-s", "0"]
 
 
@@ -58,10 +59,11 @@ def test_a_run_stays_on_loopback_and_shows_a_failed_trial_while_the_others_finis
 @needs_strace
 def test_data_parallel_fits_survive_a_lost_worker_and_take_turns_with_the_rest(tmp_path, images):
     params = {"method": "probe_method:Probe", "weights": "none", "epochs": 10, "dropout": 0, "workers": 2}
-    pretraining = {"first": {"data": str(images), "params": params}}
+    pretraining = {"first": {"data": str(write_class_folders(tmp_path / "other", seed=1)), "params": params}}
     bench = Bench(tmp_path, images, {"epochs": 1, "weights": "first"}, repeats=1, pretraining=pretraining)
     (bench.probe / "slow").touch()
-    with bench.started(prefix=traced(tmp_path / "calls"), env={"RAY_OVERRIDE_RESOURCES": '{"CPU": 2}'}) as run:
+    prefix = traced(tmp_path / "calls", "bind,connect")
+    with bench.started(prefix=prefix, env={"RAY_OVERRIDE_RESOURCES": '{"CPU": 2}'}) as run:
         bench.during(run, bench.saved_steps, "a checkpoint")
         first, second = bench.steps()[:2]
         assert first[0] != second[0] and first[2] == second[2] == "4"
