@@ -6,7 +6,6 @@ during training; only the classifier predicts.
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor, nn
 
 from trainables.classifier import FEATURES, Classifier, ClassifierConfig
@@ -64,22 +63,21 @@ class AuxCNN(Classifier[AuxCNNConfig]):
 
         if self.config.lambda_adv:
             # D-Net's update leaves F-Net and R-Net as they were, so their one forward pass serves both.
-            source, classes = self.d_net(torch.cat([images, rebuilt.detach()]))
-            real, fake = source.chunk(2)
-            told_apart = separation_loss(real, fake)
-            losses["discriminator"] = self._adversarial(told_apart, classes, torch.cat([labels, labels]))
+            # Real and rebuilt images pass apart: batch norm must treat the rebuilt alike in both updates.
+            on_real = self._adversarial(images, labels, real=True)
+            losses["discriminator"] = (on_real + self._adversarial(rebuilt.detach(), labels, real=False)) / 2
             self.d_optimizer.minimize(losses["discriminator"])
 
-            source, classes = self.d_net(rebuilt)
-            losses["adversarial"] = self._adversarial(source_loss(source, real=True), classes, labels)
+            losses["adversarial"] = self._adversarial(rebuilt, labels, real=True)
             total = total + self.config.lambda_adv * losses["adversarial"]
 
         self.optimizer.minimize(total)
         return losses
 
-    def _adversarial(self, source: Tensor, classes: Tensor, labels: Tensor) -> Tensor:
+    def _adversarial(self, images: Tensor, labels: Tensor, real: bool) -> Tensor:
+        source, classes = self.d_net(images)
         share = self.config.lambda_source
-        return share * source + (1 - share) * class_losses(classes, labels).mean()
+        return share * source_loss(source, real) + (1 - share) * class_losses(classes, labels).mean()
 
     def pictures(self, images: Tensor) -> dict[str, Tensor]:
         return {"input": images, "reconstruction": self.r_net(self.feature(self.backbone(images)))}

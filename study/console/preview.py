@@ -32,5 +32,6 @@ def show_preview(prepared: Prepared, watcher: Watcher) -> None:
             cost = estimate(prepared.folder.output.store, missing)
         console.print(
             f"Estimate for this machine ({cost.device}, {cost.at_once} fits at once): "
-            f"{timedelta(seconds=round(cost.seconds))}, {cost.memory_bytes / 1e9:.1f} GB of memory, {cost.disk_bytes / 1e9:.1f} GB of disk"
+            f"{timedelta(seconds=round(cost.seconds))}, "
+            f"{cost.memory_bytes / 1e9:.1f} GB of memory, {cost.disk_bytes / 1e9:.1f} GB of disk"
         )

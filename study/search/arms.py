@@ -7,7 +7,7 @@ from study.errors import StudyError
 from study.grid import Point
 from study.planner import Planner
 from study.search.journal import Journal
-from study.search.space import probes, propose
+from study.search.space import probes
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,8 @@ def find_arms(points: list[Point], planner: Planner) -> list[Arm]:
     arms = []
     for point in points:
         tried = [(scratch.fit(p.resolved, 0, p.name).key, p.resolved.params) for p in probes(point, spec)]
-        applies = propose(point, spec, lambda name, *_, point=point: point.given[name])  # type: ignore[misc]
-        arms.append(Arm(digest(point.axes, tried, rules, spec.select)[:10], point, spec.search.trials * bool(applies)))
+        applies = any(name in params for _, params in tried for name in spec.search.space)
+        arms.append(Arm(digest(point.axes, tried, rules, spec.select)[:10], point, spec.search.trials * applies))
     return arms
 
 

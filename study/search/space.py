@@ -23,7 +23,8 @@ def propose(arm: Point, spec: StudySpec, choose: Choose) -> dict[str, Any]:
     Choices go ahead of ranges, and the method first, since they are what switches other parameters on.
     """
     assert spec.search
-    space, chosen = spec.search.space, {}
+    space = spec.search.space
+    chosen: dict[str, Any] = {}
     waiting = sorted(space, key=lambda name: (name != "method", isinstance(space[name], Range)))
     while True:
         params = arm.having(chosen, spec).resolved.params
