@@ -65,7 +65,7 @@ class Packer:
             min(packs, key=lambda pack: (sum(other.work for other in pack.fits), len(pack.fits))).fits.append(fit)
         return packs
 
-    def settle(self, pack: Pack) -> None:
+    def settle(self, pack: Pack, setback: str | None = None) -> None:
         """Once the pack's worker has ended, well or not: what it left undone goes back to wait, or fails."""
         undone = {}
         for fit in pack.fits:
@@ -74,7 +74,7 @@ class Packer:
             elif (progress := self._store.read("progress", fit.key)) and "error" in progress.facts:
                 self._abandon_dependents(fit)
             else:
-                undone[fit.key] = progress.facts if progress else {}
+                undone[fit.key] = ({"setback": setback} if setback else {}) | (progress.facts if progress else {})
         at_work = [key for key, facts in undone.items() if "began" in facts] or list(undone)[:1]
         lacked_memory = any(facts.get("out_of_memory") for facts in undone.values())
         for fit in reversed([fit for fit in pack.fits if fit.key in undone]):

@@ -41,9 +41,9 @@ class FitQueue(Searcher):
         return self._cluster.config_for(pack.fits, pack.terms.lanes, pack.terms.room)
 
     def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
-        pack = self._running.pop(trial_id)
-        if "refusal" not in (result or {}):
-            self._packer.settle(pack)
+        pack, result = self._running.pop(trial_id), result or {}
+        if "refusal" not in result:
+            self._packer.settle(pack, result.get("setback"))
 
     def save(self, checkpoint_path: str) -> None:
         """Tune calls this; the store is all the state there is."""

@@ -15,7 +15,7 @@ _seen: set[str] = set()
 
 def train_fits(config: dict[str, Any]) -> dict[str, str] | None:
     """`Cluster.config_for` makes the config. After an error Tune gives up this process, and CUDA's state with it."""
-    from study.worker import do_fits, is_disk_full
+    from study.worker import cause_of, do_fits, is_disk_full
 
     store, fits = Store(config["store"]), [Fit(**fit) for fit in json.loads(config["fits"])]
     if not store.is_remote and store.root not in _seen and not sees_store(store.root, fits[0].split):
@@ -30,8 +30,8 @@ def train_fits(config: dict[str, Any]) -> dict[str, str] | None:
             on_round = tune.report if config.get("report") else None
             do_fits(store, fits, config["threads"], on_round, device_of(config), config["lanes"], config["by_memory"])
     except OSError as error:
-        if not is_disk_full(error):
-            raise
+        if not is_disk_full(error):  # The store cannot be written from here, so the driver notes the cause.
+            return {"setback": f"on {ray.util.get_node_ip_address()}, {cause_of(error)}"}
         remedy = "Free some space (`study clean` may); the same command then goes on from here"
         return {"refusal": f"The disk is full on {ray.util.get_node_ip_address()}, writing to {store.root}. {remedy}."}
     return None

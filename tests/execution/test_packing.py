@@ -126,3 +126,10 @@ def test_the_flag_outranks_the_variable_and_a_client_address_is_refused(monkeypa
     assert [find_address(given) for given in (None, "head:6379", "local")] == ["auto", "head:6379", None]
     with pytest.raises(StudyError, match="--cluster"):
         find_address("ray://head:10001")
+
+
+def test_a_node_that_cannot_write_to_the_store_fails_its_fit_with_that_cause(store):
+    packer = Packer(store, [fit("a")], CPU, slots=1)
+    while pack := packer.take(False):
+        packer.settle(pack, "access denied")
+    assert error(store, "a") == "access denied"

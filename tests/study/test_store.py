@@ -13,9 +13,11 @@ from study.errors import StudyError
 from study.folder import Output, StudyFolder
 from study.remote import local_copy
 from study.store import Store
-from study.worker import do_fits
+from study.worker import Worker, do_fits, estimated_memory
 from tests.execution.harness import write_probe_study
+from tests.execution.probe import ProbeConfig
 from tests.support import ROOT, train_here
+from trainables.lanes import run_in_lanes
 
 
 @pytest.fixture(scope="module")
@@ -155,3 +157,13 @@ def test_a_fault_of_the_process_is_raised_and_a_fault_of_the_fit_is_recorded(ima
         do_fits(store, [bad, good], 1, device="cpu")
     assert store.read("progress", bad.key).facts["error"] == "ValueError: this cell was told to fail"
     assert store.read("progress", good.key).facts.keys() & {"error", "out_of_memory"} == {"out_of_memory"}
+
+
+@pytest.mark.parametrize(("room_for", "most"), [(0.5, 1), (2.5, 2)])
+def test_no_more_fits_are_live_than_the_memory_holds(images, tmp_path, room_for, most):
+    file = write_probe_study(tmp_path / "s.yaml", images, {"epochs": 2}, repeats=4)
+    prepared, live = Study.load(file, out=tmp_path / "runs").prepare(), []
+    memory = room_for * estimated_memory(ProbeConfig(image_size=16))
+    worker = Worker(prepared.folder.output.store, "cpu", 1, lambda _: live.append(len(worker.live)), memory)
+    run_in_lanes(map(worker.attempt, prepared.plan.fits.values()), "cpu", 4)
+    assert max(live) == most and len(worker.store.keys("records")) == 4
