@@ -12,19 +12,28 @@ THRESHOLD = 0.8
 _SCREEN_LENGTH, _SCREEN = 96, 0.55
 _BLOCK = 2048
 _TEMPLATE_ROUNDS = 3
+# A recording's frame differs from the next by less than this share of what it differs from any other.
+_STEP = 0.75
 
 
-def near_duplicates(signatures: np.ndarray, sprawls: Callable[[np.ndarray], bool]) -> tuple[np.ndarray, np.ndarray]:
+def near_duplicates(
+    signatures: np.ndarray, sprawls: Callable[[np.ndarray], bool], series: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """For each image, the first row of its chain of near-copies; and whether it was compared without a template.
 
     Images on one template, such as a scanner's frame around a small field, all chain together. If `sprawls` says so
     of a chain's rows, the patterns that they share are removed, and they are compared again by what remains.
+    That would tear a recording, whose frames differ by little but noise, so recordings are joined again. Rows with
+    one number in `series` may be frames in their order; those with a negative one are not.
     """
     first, templated = _chains(signatures), np.zeros(len(signatures), bool)
+    suspects = list(filter(sprawls, members(first)))
     for rounds in range(1, _TEMPLATE_ROUNDS + 1):
         for rows in filter(sprawls, members(first)):
             first[rows] = rows[_chains(_without_template(signatures[rows], rounds))]
             templated[rows] = True
+    for rows in suspects:
+        first = merge(first, rows, rows[_recordings(signatures[rows], series[rows])])
     return first, templated
 
 
@@ -64,14 +73,44 @@ def members(first: np.ndarray) -> list[np.ndarray]:
     return np.split(rows, np.flatnonzero(np.diff(first[rows])) + 1) if len(rows) else []
 
 
-def _chains(signatures: np.ndarray) -> np.ndarray:
+def _chains(signatures: np.ndarray, threshold: float = THRESHOLD) -> np.ndarray:
     first = np.arange(len(signatures))
-    for left, right in _pairs(signatures, signatures):
+    for left, right in _pairs(signatures, signatures, threshold):
         first = merge(first, left, right)
     return first
 
 
-def _pairs(ours: np.ndarray, theirs: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _recordings(signatures: np.ndarray, series: np.ndarray) -> np.ndarray:
+    """For each image of a chain, the first row of its recording.
+
+    Order tells frames from different images on a template: only frames resemble their neighbours more than the rest.
+    """
+    first, filmed, thresholds = np.arange(len(signatures)), np.zeros(len(signatures), bool), []
+    for number in np.unique(series[series >= 0]):
+        if (threshold := _frame_likeness(signatures[series == number])) is not None:
+            filmed |= series == number
+            thresholds.append(threshold)
+    if len(rows := np.flatnonzero(filmed)):
+        first[rows] = rows[_chains(signatures[rows], max(min(thresholds), THRESHOLD))]
+    return first
+
+
+def _frame_likeness(signatures: np.ndarray) -> float | None:
+    """A correlation midway between that of neighbours and that of any two; None if the order shows no recording."""
+    if len(signatures) < 2:
+        return None
+    steps = 1 - np.concatenate([(unit[1:] * unit[:-1]).sum(1) for unit in map(_unit, _blocks(signatures))])
+    sample = _unit(signatures[:: len(signatures) // _BLOCK + 1])
+    usual = 1 - np.median((sample @ sample.T)[np.triu_indices(len(sample), 1)])
+    # In a chance order half of the steps at most are short; three standard deviations above that is no chance.
+    if (steps < _STEP * usual).sum() < len(steps) / 2 + 1.5 * np.sqrt(len(steps)):
+        return None
+    return float(1 - (np.median(steps) + usual) / 2)
+
+
+def _pairs(
+    ours: np.ndarray, theirs: np.ndarray, threshold: float = THRESHOLD
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Rows of each that correlate above the threshold, a block at a time. Within one array, each pair comes once."""
     within = ours is theirs
     short = _projected(ours)
@@ -85,7 +124,7 @@ def _pairs(ours: np.ndarray, theirs: np.ndarray) -> Iterator[tuple[np.ndarray, n
             likely = screen[rows] > _SCREEN
             columns = np.flatnonzero(likely.any(0))
             correlation = _unit(ours[i + rows]) @ _unit(theirs[j + columns]).T
-            left, right = np.nonzero((correlation > THRESHOLD) & likely[:, columns])
+            left, right = np.nonzero((correlation > threshold) & likely[:, columns])
             yield i + rows[left], j + columns[right]
 
 

@@ -30,7 +30,9 @@ def find_groups(images: pd.DataFrame, survey: Survey, cache: Cache) -> Arrays:
         return bool(share.max() > _MOST or len(np.unique(patients[chain])) > _MANY_PATIENTS)
 
     def work_out() -> Arrays:
-        exact, (near, templated) = first_of(survey.content), near_duplicates(survey.signature, sprawls)
+        # A named patient holds their own recordings together.
+        near, templated = near_duplicates(survey.signature, sprawls, np.where(patients < 0, labels, -1))
+        exact = first_of(survey.content)
         near = merge(near, rows, exact)
         named = rows[patients >= 0]
         group = merge(near, named, named[first_of(patients[named])])

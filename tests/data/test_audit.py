@@ -11,7 +11,7 @@ from study.data.signatures import LENGTH
 from study.data.spec import DataSpec, SplitSpec
 from study.data.splits import make_split
 from tests.data.files import findings, load, save, texture, write_images
-from tests.support import cli, real_data
+from tests.support import cli, real_data, write_class_folders
 from trainables.view import View
 
 
@@ -39,7 +39,8 @@ def test_the_search_finds_every_pair_above_the_threshold_across_blocks():
     originals, noise = rng.normal(0, 25, (2, 1500, LENGTH))
     likeness = np.where(np.arange(1500) % 2, 0.86, 0.7)[:, None]
     copies = likeness * originals + np.sqrt(1 - likeness**2) * noise
-    first, _ = near_duplicates(np.concatenate([originals, copies]).astype(np.int8), lambda rows: False)
+    signatures = np.concatenate([originals, copies]).astype(np.int8)
+    first, _ = near_duplicates(signatures, lambda rows: False, np.zeros(3000, int))
     assert first.tolist() == [*range(1500), *(n if n % 2 else n + 1500 for n in range(1500))]
 
 
@@ -49,6 +50,34 @@ def test_images_on_one_template_are_told_apart(tmp_path):
     save(tmp_path / "data" / "a" / "copy.jpg", texture(99) // 5 * 4 + texture(0) // 5, quality=95)
     dataset = load(tmp_path / "data")
     assert dataset.summary.groups == 60 and "template" in findings(dataset)
+
+
+def noisy(image, rng):
+    return (image + rng.normal(0, 3, image.shape)).clip(0, 255).astype(np.uint8)
+
+
+@pytest.mark.parametrize("frames", [18, 120])
+def test_a_long_recording_is_one_group(tmp_path, frames):
+    rng = np.random.default_rng(0)
+    for frame in range(frames):
+        scene, progress = divmod(frame / 18, 1)
+        image = (1 - progress) * texture(100 + int(scene)) + progress * texture(101 + int(scene))
+        save(tmp_path / "data" / "a" / f"frame{frame}.png", noisy(image, rng))
+    dataset = load(two_classes(tmp_path / "data", 6))
+    assert dataset.summary.groups == 7
+
+
+def test_recordings_on_one_template_are_a_group_each(tmp_path):
+    rng = np.random.default_rng(0)
+    for clip, frame in np.ndindex(6, 20):
+        image = noisy(0.8 * texture(99) + 0.2 * texture(clip), rng)
+        save(tmp_path / "data" / "ab"[frame // 10] / f"clip{clip}-{frame}.png", image)
+    images = load(tmp_path / "data").images
+    assert images["group"].tolist() == images["image"].str[6].astype(int).tolist()
+
+
+def test_noise_around_one_shape_is_no_recording(tmp_path):
+    assert load(write_class_folders(tmp_path / "data", ("a", "b", "c"))).summary.groups == 72
 
 
 def test_a_class_that_is_one_picture_is_one_group(tmp_path):
