@@ -34,6 +34,11 @@ def test_masks_and_hidden_files_are_left_out_and_counted(tmp_path):
     assert "masks: 3, hidden files: 2" in found.findings[0].message
 
 
+def test_a_classs_only_patient_is_a_patient(tmp_path):
+    write_images(tmp_path, ["a/p1/1.png", "a/p2/1.png", "b/p1/1.png", "b/p1/2.png", "c/c/1.png"])
+    assert [row[2] for row in rows(tmp_path, "patient")] == ["p1", "p2", "p1", "p1", None]
+
+
 def test_patients_come_from_folders_and_dicom_headers(tmp_path):
     write_images(tmp_path / "one", ["a/p1/1.png", "a/p1/2.png", "a/p2/1.png", "b/p3/1.png", "b/p4/1.png"])
     assert load(tmp_path / "one").images["group"].tolist() == [0, 0, 1, 2, 3]

@@ -24,11 +24,13 @@ def read_folders(tree: Tree, files: list[str], spec: DataSpec) -> Manifest | Non
         inner[parts[0]].update(parts[1:2])
     _check_levels(inner)
 
+    # A class's only folder is a patient's too if other classes have several, unless it just repeats the class's name.
+    by_patient = any(len(names) > 1 for names in inner.values())
     manifest = Manifest("class folders", tree.root)
     for image in tree.images:
         folder = image.rpartition("/")[0]
         label, *below = paths[folder] or [""]
-        patient = below[0] if below and len(inner[label]) > 1 else None
+        patient = below[0] if below and by_patient and inner[label] != {label} else None
         manifest.entries.append(Row(image, label, patient, sides[folder]))
     patients = len({row.patient for row in manifest.entries} - {None})
     manifest.note("patient_folders", patients, f"Folders within the class folders, taken for patients: {patients:,}.")
