@@ -86,6 +86,12 @@ def test_a_table_of_patients_joins_the_folders_labels(root):
     assert [row[1:] for row in rows(root, "patient")] == [("x", "p"), ("x", "p"), ("y", None)]
 
 
+def test_a_table_without_patients_keeps_the_folders_patients(tmp_path):
+    names = ["ill/p1/1.png", "ill/p1/2.png", "ill/p2/1.png", "well/p3/1.png"]
+    table(write_images(tmp_path, names), "image,label\n" + "\n".join(f"{n},{n.split('/')[0]}" for n in names))
+    assert [row[2] for row in rows(tmp_path, "patient")] == ["p1", "p1", "p2", "p3"]
+
+
 def test_another_table_leaves_the_folders_in_charge(root):
     table(root, "FILE NAME,URL\n001,somewhere", "x.metadata.csv")
     assert load(root).summary.classes == ("x", "y") and "unused_tables" in findings(load(root))

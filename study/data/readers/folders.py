@@ -32,9 +32,13 @@ def read_folders(tree: Tree, files: list[str], spec: DataSpec) -> Manifest | Non
         label, *below = paths[folder] or [""]
         patient = below[0] if below and by_patient and inner[label] != {label} else None
         manifest.entries.append(Row(image, label, patient, sides[folder]))
+    note_patient_folders(manifest)
+    return manifest
+
+
+def note_patient_folders(manifest: Manifest) -> None:
     patients = len({row.patient for row in manifest.entries} - {None})
     manifest.note("patient_folders", patients, f"Folders within the class folders, taken for patients: {patients:,}.")
-    return manifest
 
 
 def _telling_parts(folder: str) -> list[str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from study.data.faults import Fault
 from study.data.labels import BLANKS, spellings
 from study.data.manifest import NO_FINDING, Manifest, Row, side_in, side_of
-from study.data.readers.folders import read_folders
+from study.data.readers.folders import note_patient_folders, read_folders
 from study.data.readers.locator import Locator
 from study.data.readers.sheets import HEADER_WITHIN, Cells, read_sheets
 from study.data.spec import DataSpec, Role
@@ -158,8 +158,18 @@ def _read(tree: Tree, tables: list[_Table], spec: DataSpec) -> Manifest:
             for row in manifest.entries
         ]
         manifest.note("folder_labels", 1, "The table has no label column, so the folders' names are the labels.")
+    if tree.walked and "patient" not in spec.columns and not any(table.columns["patient"] for table in tables):
+        _add_folder_patients(manifest, _folder_labels(tree, spec))
     manifest.entries = _one_spelling(manifest.entries)
     return manifest
+
+
+def _add_folder_patients(manifest: Manifest, by_folder: dict[str, Row]) -> None:
+    """Only where the outer folder is the row's label, which shows that the layout is `<class>/<patient>`."""
+    for index, row in enumerate(manifest.entries):
+        if (own := by_folder.get(row.image)) and own.label.casefold() == row.label.casefold():
+            manifest.entries[index] = row._replace(patient=own.patient)
+    note_patient_folders(manifest)
 
 
 def _add_rows(table: _Table, locator: Locator) -> None:
