@@ -27,6 +27,8 @@ SAVED = {
     "excel": "\ufeffsep=;\r\n" + CLEAN.replace(",", ";").replace("\n", "\r\n"),
     "old mac": CLEAN.replace("\n", "\r"),
     "headings": CLEAN.replace("image,label,patient", "File Name,DIAGNOSIS,Patient_ID"),
+    "patient code": CLEAN.replace("patient", "Patient code"),
+    "short headings": CLEAN.replace("patient", "PatID"),
     "spaces": CLEAN.replace(",", " ,  ").replace("\n", " \n"),
     "empty rows": "\n" + CLEAN.replace("\n", "\n,,\n\n"),
     "title": "Image list, second reading; 2021\n\n" + CLEAN,

@@ -21,7 +21,8 @@ _USUAL: dict[Role, str] = {
     "img, img path, images, id",
     "label": "label, labels, class, class name, finding labels, diagnosis, dx, finding, findings, category, target",
     "patient": "patient, patient id, patient no, patient number, subject, subject id, participant, participant id, "
-    "mrn, pid, patient name, case, case id, lesion id",
+    "patient code, patient uid, patient num, patient nr, pat id, pt id, subject no, subject number, subject code, "
+    "person id, mrn, pid, patient name, case, case id, case no, case number, lesion id",
     "split": "split, set, subset, partition",
     "source": "source, site, site id, hospital, centre, center, institution, origin",
 }
