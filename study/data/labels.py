@@ -1,6 +1,7 @@
 """Turns a reader's rows into one row an image, with the study's classes."""
 
 import difflib
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
@@ -63,6 +64,11 @@ def encode(labels: pd.Series, multilabel: bool) -> tuple[np.ndarray, tuple[str, 
     return table.reshape(len(sets), len(classes))[codes], classes
 
 
+def tidy(name: str) -> str:
+    """Without what the eye cannot see: extra spaces, and accents stored apart from their letters, as macOS does."""
+    return " ".join(unicodedata.normalize("NFC", name).split())
+
+
 def spellings(counts: Counter[str]) -> dict[str, str]:
     """Letter case does not tell names apart: the commonest spelling stands for the others."""
     return {name.casefold(): name for name in sorted(counts, key=lambda name: (counts[name], name))}
@@ -112,7 +118,7 @@ class _Namer:
 
 
 def _parts(label: str) -> list[str]:
-    return [" ".join(part.split()) for part in label.split("|")]
+    return [tidy(part) for part in label.split("|")]
 
 
 def _conflict(rows: list[Row]) -> str:

@@ -47,6 +47,11 @@ def test_tables_as_people_save_them(root, form):
     assert rows(root / "labels.csv", "patient") == EXPECTED
 
 
+def test_an_accent_is_one_letter_however_it_is_stored(root):
+    table(root, "image,label,patient\n001,bénin,Zoé\n002,be\u0301nin,Zoe\u0301\né 3,malin,Al")
+    assert [row[1:] for row in rows(root, "patient")] == [("bénin", "Zoé"), ("bénin", "Zoé"), ("malin", "Al")]
+
+
 def test_workbooks_and_parquet(root):
     frame = pd.DataFrame(EXPECTED, columns=["image", "label", "patient"])
     frame.to_parquet(root / "a.parquet")

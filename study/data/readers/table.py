@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from study.data.faults import Fault
-from study.data.labels import BLANKS, spellings
+from study.data.labels import BLANKS, spellings, tidy
 from study.data.manifest import NO_FINDING, Manifest, Row, side_in, side_of
 from study.data.readers.folders import note_patient_folders, read_folders
 from study.data.readers.locator import Locator
@@ -198,7 +198,7 @@ def _add_rows(table: _Table, locator: Locator) -> None:
 
 
 def _known(cell: str) -> str | None:
-    return None if (text := " ".join(cell.split())).casefold() in _UNKNOWN else text
+    return None if (text := tidy(cell)).casefold() in _UNKNOWN else text
 
 
 def _one_spelling(rows: list[Row]) -> list[Row]:
