@@ -29,20 +29,22 @@ _ACCENTS = dict(
 
 def markdown(table: Table) -> str:
     def line(cells: list[str], bold: bool = False) -> str:
-        texts = map(_markdown_text, cells)
+        texts = map(markdown_text, cells)
         return f"| {' | '.join(f'**{text}**' if bold and text else text for text in texts)} |"
 
     rule = "|" + "".join(" --- |" if column < table.labels else " ---: |" for column in range(len(table.header)))
     marked = set(table.marked)
     grid = [line(table.header), rule, *(line(row, index in marked) for index, row in enumerate(table.rows))]
-    warnings = [f"> {_markdown_text(caveat)}" for caveat in table.caveats]
-    blocks = [f"**{_markdown_text(table.title)}**", *warnings, "\n".join(grid), *map(_markdown_text, table.notes)]
+    warnings = [f"> {markdown_text(caveat)}" for caveat in table.caveats]
+    blocks = [f"**{markdown_text(table.title)}**", *warnings, "\n".join(grid), *map(markdown_text, table.notes)]
     return "\n\n".join(blocks) + "\n"
 
 
-def _markdown_text(text: str) -> str:
+def markdown_text(text: str) -> str:
     """An underscore inside a word means nothing to Markdown, and is left readable."""
-    return re.sub(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
+    escaped = re.sub(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
+    # At the start of a paragraph these would make a heading, a list or a rule.
+    return re.sub(r"^(\d+(?=[.)](?: |$))|(?=#|[-+](?: |$)|--))", r"\1\\", escaped)
 
 
 def latex(table: Table) -> str:

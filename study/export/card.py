@@ -6,8 +6,8 @@ import pandas as pd
 
 from dashboards.content import Table
 from study.analysis.caveats import caveats
-from study.analysis.formats import _markdown_text as _text
 from study.analysis.formats import markdown
+from study.analysis.formats import markdown_text as _text
 from study.analysis.metrics import METRICS
 from study.analysis.results import Results
 from study.analysis.selection import choose

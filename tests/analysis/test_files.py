@@ -33,6 +33,11 @@ def test_names_stay_text_in_markdown(odd):
     assert [html.unescape(text) for text in re.findall(r"<th[^>]*>([^<]*)</th>", page)] == ["image_size", *ODD]
 
 
+@pytest.mark.parametrize("text", ["# of nodules", "1. Does it help?", "- a", "+ b", "---", "-0.5", "0.5", "2) c"])
+def test_a_description_stays_a_paragraph_in_markdown(text):
+    assert MarkdownIt().render(formats.markdown_text(text)) == f"<p>{text}</p>\n"
+
+
 def test_names_stay_text_in_csv(odd):
     safe = [name.replace("=1", "'=1") if name[0] == "=" else name for name in ODD]
     assert list(pd.read_csv(odd.folder.path / "summary.csv")["arm_%"].unique()) == safe
