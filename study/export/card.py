@@ -112,8 +112,10 @@ def _training(plan: Plan, cell: Cell, trials: list[TrialResult]) -> Iterable[str
 
 
 def _figure(frame: pd.DataFrame, column: str) -> str:
+    """Empty if any repeat's is undefined, as in the study's summary: the others alone would flatter."""
     values = frame.get(column, pd.Series(dtype=float))
-    return " ± ".join(f"{value:.3f}" for value in (values.mean(), values.std()) if pd.notna(value))
+    moments = values.mean(skipna=False), values.std(skipna=False)
+    return " ± ".join(f"{value:.3f}" for value in moments if pd.notna(value))
 
 
 def _table(title: str, heads: list[str], rows: Iterable[Iterable[object]], labels: int = 1) -> str:

@@ -107,3 +107,14 @@ def test_the_card_gives_data_metrics_and_limits(results, model):
     assert member.threshold == trial.threshold
     for text in ("| spot | 24 |", results.plan.data.fingerprint, "not a medical device", f"{trial.threshold:.4g}"):
         assert text in card
+
+
+def test_the_card_leaves_a_metric_empty_that_one_repeat_lacks(results, tmp_path):
+    def rescored(result):
+        precision = 0.987 if result.trial.repeat else float("nan")
+        return dataclasses.replace(result, metrics=result.metrics | {"test_precision": precision})
+
+    partial = dataclasses.replace(results, by_trial={key: rescored(r) for key, r in results.by_trial.items()})
+    export_model(partial, tmp_path, ensemble=True)
+    row = next(x for x in (tmp_path / "model_card.md").read_text().splitlines() if x.startswith("| precision |"))
+    assert row.endswith("|  |")
