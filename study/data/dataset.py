@@ -9,7 +9,7 @@ import pandas as pd
 
 from study.data.audit import audit, describe
 from study.data.cache import Cache
-from study.data.duplicates import has_copy
+from study.data.duplicates import first_of, has_copy, merge
 from study.data.faults import Fault, FaultyData, tally
 from study.data.groups import find_groups
 from study.data.labels import encode
@@ -61,7 +61,10 @@ def load_dataset(spec: DataSpec, root: Path, views: Iterable[View], cache: Path)
         raise StudyError(f"The data must have at least two classes, and {root} has {found}.")
     positive = _positive(manifest, spec, classes)
 
-    images["patient"] = images["patient"].fillna(_dicom_patients(survey))
+    in_headers = _dicom_patients(survey)
+    images["patient"] = images["patient"].fillna(in_headers)
+    if manifest.patients_from_folders:
+        images["patient"] = _joined(images["patient"], in_headers)
     sets = find_groups(images, survey, notes)
     images["group"] = pd.factorize(sets["group"])[0]
     flagged = list(audit(images, survey, sets))
@@ -132,3 +135,10 @@ def _dicom_patients(survey: Survey) -> pd.Series:
     patients = pd.Series(survey.patient, dtype="str")
     patients = patients.mask(patients.str.fullmatch(r"|anon|anonymous|anonymi[sz]ed|unknown|none", case=False))
     return patients.where(np.full(len(patients), patients.nunique() > 1))
+
+
+def _joined(folders: pd.Series, in_headers: pd.Series) -> pd.Series:
+    """A folder may hold just one of a patient's scans, so folders with one id in their headers are one patient."""
+    named = np.flatnonzero(in_headers.notna())
+    same_id = named[first_of(pd.factorize(in_headers)[0][named])]
+    return folders.iloc[merge(first_of(pd.factorize(folders)[0]), named, same_id)].reset_index(drop=True)

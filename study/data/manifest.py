@@ -48,6 +48,7 @@ class Manifest:
     known: tuple[str, ...] = ()
     positive: str | None = None
     multilabel: bool = False
+    patients_from_folders: bool = False
     unpack: Callable[[list[str]], Iterable[np.ndarray]] | None = None
 
     @property

@@ -34,6 +34,13 @@ def test_masks_and_hidden_files_are_left_out_and_counted(tmp_path):
     assert "masks: 3, hidden files: 2" in found.findings[0].message
 
 
+def test_folders_of_one_dicom_patient_are_one_group(tmp_path):
+    files = {"a/s1/1": "x", "a/s1/2": "", "a/s2/1": "y", "b/s3/1": "x", "b/s4/1": "z"}
+    for seed, (name, patient) in enumerate(files.items()):
+        write_dicom(tmp_path / "data" / name, texture(seed), PatientID=patient)
+    assert load(tmp_path / "data").images["group"].tolist() == [0, 0, 1, 0, 2]
+
+
 def test_a_classs_only_patient_is_a_patient(tmp_path):
     write_images(tmp_path, ["a/p1/1.png", "a/p2/1.png", "b/p1/1.png", "b/p1/2.png", "c/c/1.png"])
     assert [row[2] for row in rows(tmp_path, "patient")] == ["p1", "p2", "p1", "p1", None]

@@ -38,6 +38,7 @@ def read_folders(tree: Tree, files: list[str], spec: DataSpec) -> Manifest | Non
 
 def note_patient_folders(manifest: Manifest) -> None:
     patients = len({row.patient for row in manifest.entries} - {None})
+    manifest.patients_from_folders = True
     manifest.note("patient_folders", patients, f"Folders within the class folders, taken for patients: {patients:,}.")
 
 
