@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from study.analysis.caveats import marks
 from study.analysis.trials import TrialResult
+from study.data.manifest import label_of
 
 if TYPE_CHECKING:
     from study.analysis.results import Results
@@ -51,7 +52,7 @@ def _table(results: "Results", trials: list[TrialResult]) -> pa.Table:
     if plan.data.multilabel:
         packed = np.packbits(predicted > 0, axis=1)
         _, first, codes = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_index=True, return_inverse=True)
-        names, predicted = ["|".join(itertools.compress(plan.data.classes, row)) for row in predicted[first]], codes
+        names, predicted = [label_of(itertools.compress(plan.data.classes, row)) for row in predicted[first]], codes
     columns = [
         _spread([trial.id for trial, *_ in parts], owner),
         _spread([name for _, name, _ in parts], owner),

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from study.data.faults import Fault
-from study.data.manifest import NO_FINDING, Manifest, Row
+from study.data.manifest import NO_FINDING, Manifest, Row, label_of
 from study.data.spec import DataSpec
 from study.errors import suggestion
 
@@ -105,7 +105,7 @@ class _Namer:
         for name in sorted(names - self.ignored):
             if cause := self._doubt(name):
                 return Fault("unknown label", "", cause)
-        return "|".join(sorted(names)) or NO_FINDING
+        return label_of(sorted(names))
 
     def _doubt(self, name: str) -> str | None:
         if self.allowed:

@@ -73,6 +73,11 @@ class Manifest:
             self.findings.append(Finding(kind, "note", message, count))
 
 
+def label_of(classes: Iterable[str]) -> str:
+    """The one text for an image's classes, be they its labels or a model's calls."""
+    return "|".join(classes) or NO_FINDING
+
+
 def side_of(word: str) -> str | None:
     """train, val or test, from any usual word for it."""
     return _SIDES.get(re.sub(r"[\W_]|(set|data)$", "", unicodedata.normalize("NFKC", word).lower()))

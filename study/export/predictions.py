@@ -10,6 +10,7 @@ import pandas as pd
 from study.analysis import formats
 from study.analysis.metrics import compute_metrics
 from study.atomic import write_text
+from study.data.manifest import label_of
 from study.errors import StudyError
 from study.export.manifest import Manifest
 
@@ -37,7 +38,7 @@ class Predictions:
         """`image`, `predicted` and a score a class. Several predicted classes have | between them."""
         classes = np.array(self.manifest.classes)
         table = pd.DataFrame(self.scores.astype(float), columns=score_columns(self.manifest))
-        table.insert(0, "predicted", ["|".join(classes[row]) for row in self.called])
+        table.insert(0, "predicted", [label_of(classes[row]) for row in self.called])
         table.insert(0, "image", self.rows["image"].to_numpy())
         return table
 

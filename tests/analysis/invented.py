@@ -29,7 +29,7 @@ def dataset(store, classes=("clear", "spot"), positive=1, patients=150, multilab
     images = pd.DataFrame(
         {
             "image": [f"scans/secret-scan-{row}.png" for row in range(len(patient))],
-            "label": ["|".join(np.array(classes)[row]) for row in truth],
+            "label": ["|".join(np.array(classes)[row]) or "No Finding" for row in truth],
             "patient": pd.Series([f"secret-patient-{n}" if named else None for n in patient], dtype="str"),
             "official": pd.Series([None] * len(patient), dtype="str"),
             "group": patient,

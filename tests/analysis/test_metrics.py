@@ -69,6 +69,7 @@ def test_stored_metrics_equal_scikit_learns_on_the_stored_predictions(tmp_path, 
         )
         expected = reference(truth, np.stack(rows["scores"]), called, classes, 1 if len(classes) == 2 else None)
         assert {name: trials.loc[trial, f"{part}_{name}"] for name in expected} == pytest.approx(expected)
+        assert (rows["label"] == rows["predicted"]).mean() == pytest.approx(expected["accuracy"])
         splits = results.splits.groupby(["repeat", "split"]).get_group((trials.loc[trial, "repeat"], part))
         assert set(rows["image"]) == set(splits["image"])
 

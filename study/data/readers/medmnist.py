@@ -12,7 +12,7 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from study.data.manifest import NO_FINDING, Manifest, Row
+from study.data.manifest import Manifest, Row, label_of
 from study.data.raster import MAX_PIXELS
 from study.data.spec import DataSpec
 from study.data.tree import Tree
@@ -62,7 +62,7 @@ def read_medmnist(tree: Tree, files: list[str], spec: DataSpec) -> Manifest | No
             manifest.multilabel = labels.size > len(labels)
             for index, label in enumerate(labels.astype(int).tolist()):
                 present = np.flatnonzero(label).tolist() if manifest.multilabel else np.ravel(label).tolist()
-                text = "|".join(names.get(number, str(number)) for number in present) or NO_FINDING
+                text = label_of(names.get(number, str(number)) for number in present)
                 manifest.entries.append(Row(f"{side}/{index:06}", text, official=side))
     return manifest
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from study.data.faults import Fault
 from study.data.labels import BLANKS, spellings, tidy
-from study.data.manifest import NO_FINDING, Manifest, Row, side_in, side_of
+from study.data.manifest import Manifest, Row, label_of, side_in, side_of
 from study.data.readers.folders import note_patient_folders, read_folders
 from study.data.readers.locator import Locator
 from study.data.readers.sheets import HEADER_WITHIN, Cells, read_sheets
@@ -188,7 +188,7 @@ def _add_rows(table: _Table, locator: Locator) -> None:
             cause = "it names no image"
         elif len(ticked) > 1:
             ticks = {header[place]: _TICKS.get(padded[place].lower().removesuffix(".0")) for place in ticked}
-            label = "|".join(name for name, tick in ticks.items() if tick) or NO_FINDING
+            label = label_of(name for name, tick in ticks.items() if tick)
             cause = next((f"{name} must be 0 or 1" for name, tick in ticks.items() if tick is None), None)
         if cause:
             locator.manifest.faults.append(Fault("bad row", f"{table.name}, row {line}", cause))
