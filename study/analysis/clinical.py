@@ -38,17 +38,18 @@ class Patients:
         self._codes, self._data = codes, data
         binary = data.positive is not None and len(data.classes) == 2
         self._any = data.multilabel or (binary and len(np.unique(2 * codes + labels)) > len(np.unique(codes)))
+        self._parts: dict[bytes, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
 
     def metrics(
         self, rows: np.ndarray, labels: np.ndarray, scores: np.ndarray, predicted: np.ndarray
     ) -> dict[str, float]:
         data = self._data
-        order = np.argsort(self._codes[rows])
-        starts = np.flatnonzero(np.diff(self._codes[rows][order], prepend=-1))
-        truth, called = (
-            np.add.reduceat(indicators(values[order], len(data.classes)), starts, dtype=int)
-            for values in (labels, predicted)
-        )
+        if (key := rows.tobytes()) not in self._parts:  # Every cell of a repeat has the same rows.
+            order = np.argsort(self._codes[rows])
+            starts = np.flatnonzero(np.diff(self._codes[rows][order], prepend=-1))
+            self._parts[key] = order, starts, self._votes(labels[order], starts)
+        order, starts, truth = self._parts[key]
+        called = self._votes(predicted[order], starts)
         if data.multilabel:
             cases = truth > 0, np.maximum.reduceat(scores[order], starts), called > 0
         elif self._any:
@@ -62,3 +63,6 @@ class Patients:
             cases = truth.argmax(1), pooled, np.where(leading, pooled, -np.inf).argmax(1)
         values = compute_metrics(*cases, data.classes, data.positive)
         return {f"patient_{name}": values[name] for name in METRICS}
+
+    def _votes(self, labels: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(indicators(labels, len(self._data.classes)), starts, dtype=int)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -76,9 +77,11 @@ def _write_all(folder: StudyFolder, results: Results, figure_formats: tuple[str,
         written.append(name)
 
     write_trials(folder, results)
-    with replacing(folder.path / "predictions.parquet") as temporary:
-        write_predictions(temporary, results)
-    frames = {"summary": results.summary, "comparisons": results.comparisons}
+    # Arrow writes without the interpreter's lock, so the bootstrap goes on meanwhile.
+    with replacing(folder.path / "predictions.parquet") as temporary, ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(write_predictions, temporary, results)
+        frames = {"summary": results.summary, "comparisons": results.comparisons}
+        writing.result()
     for name, frame in frames.items():
         write(f"{name}.parquet", frame.to_parquet(index=False))
     report = build_report(results)

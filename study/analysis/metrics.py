@@ -1,5 +1,6 @@
 """Classification metrics, as scikit-learn defines them, at a small part of its cost. Undefined ones are NaN."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,7 +11,12 @@ THRESHOLD_METRICS = ("threshold_sensitivity", "threshold_specificity")
 
 
 def metric_names(classes: Sequence[str]) -> list[str]:
-    return [*METRICS, *(f"{metric}_{name}" for name in classes for metric in CLASS_METRICS)]
+    return list(_names(tuple(classes)))
+
+
+@functools.cache
+def _names(classes: tuple[str, ...]) -> tuple[str, ...]:
+    return *METRICS, *(f"{metric}_{name}" for name in classes for metric in CLASS_METRICS)
 
 
 def clinical_names() -> list[str]:
@@ -60,7 +66,8 @@ def metric_classes(
 
 def indicators(labels: np.ndarray, classes: int) -> np.ndarray:
     """(images, classes) of booleans, from class indices or from multi-label rows."""
-    return labels.astype(bool) if labels.ndim == 2 else labels[:, None] == np.arange(classes)
+    # Stored a class at a time, since NumPy sums along a short row many times more slowly than down a long one.
+    return labels.astype(bool, order="F") if labels.ndim == 2 else (np.arange(classes)[:, None] == labels).T
 
 
 def threshold_counts(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
