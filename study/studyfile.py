@@ -14,6 +14,9 @@ from study.errors import StudyError, require_known
 from study.spec import StudySpec
 from study.validation import explain
 
+# Their values are taken as typed: to YAML, `*.txt`, `01`, `yes` and `a #1` all mean something else.
+_TEXT_KEYS = re.compile(r"description|select|(.*\.)?data(\.(name|table|positive|rename\..+|columns\..+))?")
+
 
 class _Loader(yaml.SafeLoader):
     """Refuses a repeated key, of which YAML would silently keep the last."""
@@ -62,8 +65,11 @@ def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
         key, _, text = (part.strip() for part in setting.partition("="))
         if not key or not text:
             raise StudyError(f"--set takes KEY=VALUE, not {setting!r}.")
-        several = "," in text and text[0] not in "[{'\"" and key != "description"
-        overrides[key] = _parse(f"[{text}]" if several else text, f"--set {key}")
+        is_yaml = text[0] in "[{'\"" or text == "null"
+        if _TEXT_KEYS.fullmatch(key) and not is_yaml:
+            overrides[key] = text
+        else:
+            overrides[key] = _parse(f"[{text}]" if "," in text and not is_yaml else text, f"--set {key}")
     return overrides
 
 

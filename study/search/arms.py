@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 from study.digest import digest
-from study.errors import StudyError
 from study.grid import Point
 from study.planner import Planner
 from study.search.journal import Journal
@@ -37,15 +36,16 @@ def is_complete(arms: list[Arm], journal: Journal) -> bool:
 
 
 def candidates(arms: list[Arm], journal: Journal, planner: Planner) -> list[Point]:
-    """Each arm's best distinct proposals that trained to the end, best first, on a new axis `candidate`."""
+    """Each arm's best distinct proposals that trained to the end, best first, on a new axis `candidate`.
+
+    If none did, the first stands in: its trials show the cause, or succeed once the cause has gone.
+    """
     spec, points = planner.spec, []
     assert spec.search
     for arm in arms:
         ended = journal.ended(arm.id, arm.budget)
         finished = sorted((a for a in ended if a.status == "finished"), key=lambda a: (-(a.value or 0), a.number))
-        if ended and not finished:
-            raise StudyError(f"No search trial of {arm.point.name} finished; the first ended with: {ended[0].error}")
-        distinct = list({digest(attempt.params): attempt.params for attempt in finished}.values()) or [{}]
+        distinct = list({digest(attempt.params): attempt.params for attempt in finished or ended[:1]}.values()) or [{}]
         for rank, params in enumerate(distinct[: spec.search.confirm], 1):
             points.append(replace(arm.point.having(params, spec), axes=arm.point.axes | {"candidate": rank}))
     return points

@@ -9,7 +9,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from study.analysis.trials import TrialReader
 from study.fit import Fit
-from study.folder import StudyFolder
+from study.folder import StudyFolder, sqlite_uri
 from study.plan import Plan
 from study.planner import Planner
 from study.search.arms import Arm
@@ -53,7 +53,7 @@ class Proposer:
         self._folder, self._planner, self._store = folder, planner, folder.output.store
         self._arms = [arm for arm in arms if arm.budget]
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        storage = optuna.storages.RDBStorage(f"sqlite:///{folder.path / 'optuna.db'}")
+        storage = optuna.storages.RDBStorage(sqlite_uri(folder.path / "optuna.db"))
         self._studies = {arm.id: self._open(arm, storage) for arm in self._arms}
         self._attempts: dict[tuple[str, int], Attempt] = {}
         self._left_open: list[tuple[Arm, optuna.Trial]] = []
@@ -130,9 +130,9 @@ class Proposer:
         """Call when its fit has ended, or was in the store already. A stopped fit leaves nothing in the store."""
         fit, trial, study = proposal.fit, proposal.trial, self._studies[proposal.arm.id]
         result = TrialReader(self._store, proposal.plan).read(proposal.plan.trials[0])
-        history, value = result.facts.get("history", []), result.metrics.get(f"val_{fit.select}", math.nan)
-        if result.status == "finished":
-            for row in history:
+        value = result.metrics.get(f"val_{fit.select}", math.nan)
+        if record := self._store.read("records", fit.key):
+            for row in record.facts["history"]:
                 self.observe(proposal, row)  # A cached fit's curve still sets the bar for the others.
         trial.set_user_attr("steps", proposal.steps)
         if math.isfinite(value):

@@ -145,3 +145,9 @@ def test_help_and_show_load_nothing_heavy():
         assert process.returncode == 0
         assert "typer" in imported
         assert not imported & {"torch", "ray", "mlflow", "pandas", "numpy"}
+
+
+@pytest.mark.parametrize("text", ["*_COVIDx5.txt", "01", "yes", "Does it help: a, or #1?"])
+def test_text_given_with_set_stays_text(text):
+    spec = load(f"description={text}", f"data.table={text}", f"data.positive={text}").spec
+    assert spec.description == spec.data.table == spec.data.positive == text

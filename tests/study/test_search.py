@@ -10,6 +10,7 @@ from study.search.arms import candidates, find_arms, is_complete
 from study.search.journal import Journal
 from study.search.proposer import Proposer
 from study.search.space import propose
+from study.worker import do_fits
 from tests.support import cli, write_study
 
 LR = {"low": 1e-7, "high": 1e-2, "log": True}
@@ -81,8 +82,12 @@ def test_a_weak_trial_is_stopped_and_is_no_candidate(tmp_path, images):
     proposer.tell(weak)
     journal = Journal.load(study.folder)
     assert [attempt.status for attempt in journal.attempts] == ["running", "stopped"]
-    with pytest.raises(StudyError, match="No search trial"):
-        candidates(arms, journal, study.planner())
+    do_fits(study.folder.output.store, [strong.fit], threads=1)
+    proposer.tell(strong)
+    journal = Journal.load(study.folder)
+    (candidate,) = candidates(arms, journal, study.planner())
+    assert candidate.resolved.config.lr == strong.fit.params["lr"]
+    assert journal.attempts[0].steps == strong.fit.steps  # Read from the record, as for any cached fit.
 
 
 def test_an_arm_with_nothing_to_search_is_its_own_candidate(tmp_path, images):

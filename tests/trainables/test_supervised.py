@@ -101,3 +101,11 @@ def test_patience_stops_that_many_rounds_after_the_best():
 def test_a_diverged_fit_fails_with_that_cause(name, params):
     with pytest.raises(Diverged, match=r"(?i)nan|inf"):
         train(toy_job(name, images=16, **params, lr=1e30, steps=6))
+
+
+def test_d_net_judges_rebuilt_images_alike_in_both_updates():
+    method, verdicts = build("auxcnn", **RESNET), []
+    method.d_optimizer.minimize = lambda loss: None
+    method.d_net.register_forward_hook(lambda _, __, outputs: verdicts.append(outputs[0].detach()))
+    step(method)
+    torch.testing.assert_close(verdicts[-2], verdicts[-1])
