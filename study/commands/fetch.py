@@ -15,6 +15,8 @@ def command(
 ) -> None:
     """Download a public dataset, or say where to get it."""
     from study.data.fetch import BY_HAND, DOWNLOADS, fetch
+    from study.errors import StudyError
+    from study.remote import is_remote
 
     if name is None:
         for known, download in DOWNLOADS.items():
@@ -22,5 +24,6 @@ def command(
         for known, (place, _) in BY_HAND.items():
             print(f"{known:16}by hand, from {place}")
         return
-    place = fetch(name, Path(to or os.environ.get("STUDY_DATA") or "data").expanduser())
-    print(f"{name} is at {place}. Cite {DOWNLOADS[name].credit}.")
+    if is_remote(root := to or os.environ.get("STUDY_DATA") or "data"):
+        raise StudyError(f"A dataset must be fetched to a folder on this machine, not {root!r}; name one with --to.")
+    print(f"{name} is at {fetch(name, Path(root).expanduser())}. Cite {DOWNLOADS[name].credit}.")

@@ -7,6 +7,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
+from study.commands.fetch import command
 from study.data.fetch import DOWNLOADS, Download, fetch
 from study.errors import StudyError
 from tests.data.files import load, write_images
@@ -54,3 +55,8 @@ def test_other_sets_come_with_directions(tmp_path):
         fetch("covidx", tmp_path)
     with pytest.raises(StudyError, match="did you mean 'ultrasound'"):
         fetch("ultrasond", tmp_path)
+
+
+def test_a_bucket_is_not_taken_for_a_folder():
+    with pytest.raises(StudyError, match="on this machine"):
+        command("covidx", to="s3://bucket/data")
