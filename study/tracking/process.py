@@ -2,13 +2,17 @@
 
 import os
 import pkgutil
+import sqlite3
 import sys
 import threading
 import time
 import traceback
+from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
+from sqlalchemy import Engine, event
 
 from study.children import from_parent
 from study.folder import Output, StudyFolder
@@ -21,6 +25,8 @@ _SILENCE_SECONDS = 120
 def main(out: str, name: str, mirror: str) -> None:
     folder, done = StudyFolder(Output.at(out), name), threading.Event()
     threading.Thread(target=_watch, args=(done,), daemon=True).start()
+    if folder.output.database:
+        event.listen(Engine, "connect", _skip_syncs)
     # The mirror of a run that was killed may still be concluding.
     with FileLock(folder.path / ".mirror.lock"):
         has_caught_up = _follow(folder, pkgutil.resolve_name(mirror), done)
@@ -42,10 +48,30 @@ def _follow(folder: StudyFolder, kind: Any, done: threading.Event) -> bool:
                 return True
         except Exception:
             traceback.print_exc()
+            if database and _is_damaged(database):
+                database.replace(database.with_name(f"{database.name}.damaged"))
+                opened = True
+                continue
             if is_fresh and done.is_set() and (is_last or not database):
                 return False
             mirror = None  # What MLflow holds is now unknown, so the next attempt reads it afresh.
         done.wait(_POLL_SECONDS if mirror else _RETRY_SECONDS)
+
+
+def _skip_syncs(connection: sqlite3.Connection, _: object) -> None:
+    """MLflow commits five times a trial, and waiting for the disk would take as long as all its other work.
+
+    Only a crash of the whole machine can then damage the database, and a damaged one is rebuilt.
+    """
+    connection.execute("PRAGMA synchronous=OFF")
+
+
+def _is_damaged(database: Path) -> bool:
+    try:
+        with closing(sqlite3.connect(f"{database.as_uri()}?mode=rw", uri=True)) as connection:
+            return connection.execute("PRAGMA quick_check").fetchone() != ("ok",)
+    except sqlite3.DatabaseError as error:
+        return error.sqlite_errorcode in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 def _watch(done: threading.Event) -> None:

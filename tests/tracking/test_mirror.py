@@ -9,8 +9,8 @@ import pytest
 from study import Study, runner
 from study.tracking import launch
 from study.tracking.runs import KnownRun
-from tests.execution.harness import free_port, is_alive, mlflow_runs, wait_for
-from tests.support import study_command
+from tests.execution.harness import assert_mirrored, free_port, is_alive, mlflow_runs, wait_for, write_probe_study
+from tests.support import study_command, train_here
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +65,16 @@ def test_a_finished_study_runs_again_without_ray_or_mlflow(finished, tmp_path, m
     monkeypatch.setattr(launch, "Child", lambda *_: pytest.fail("the mirror was started"))
     monkeypatch.setattr(runner, "training", lambda *_: pytest.fail("Ray was started"))
     assert Study.load(finished.file, out=out).run(quiet=True).trials["mlflow_run_id"].notna().all()
+
+
+@pytest.mark.slow
+def test_a_damaged_database_is_set_aside_and_rebuilt(images, tmp_path):
+    study = Study.load(write_probe_study(tmp_path / "s.yaml", images, {"epochs": 2}), out=tmp_path / "runs")
+    train_here(study)
+    study.folder.output.database.write_bytes(b"no database" * 1000)
+    study.run(quiet=True)
+    assert_mirrored(study.folder.path, epochs=2)
+    assert (tmp_path / "runs" / "mlflow.db.damaged").read_bytes().startswith(b"no database")
 
 
 def test_curves_of_an_attempt_that_went_otherwise_are_noticed():
