@@ -1,6 +1,6 @@
 """The training loop on one GPU against both baselines, as whole cold processes, without Ray or MLflow.
 
-    python -m benchmarks.gpu [WORKLOAD ...]
+    MEDSWEEP_FAST_GPU=1 python -m benchmarks.gpu [WORKLOAD ...]
 
 Stock gives each trial a new process and the whole GPU, as Tune does by default. Tuned shares the GPU among
 reused processes, as fractional GPUs with `reuse_actors` do. medsweep runs its fits in lanes of one process.
@@ -82,7 +82,7 @@ def run_medsweep(trials):
     from benchmarks.baselines import DEVICE, resized_images
     from study.analysis.metrics import compute_metrics
     from trainables import Task
-    from trainables.lanes import MOST_LANES, run_in_lanes
+    from trainables.lanes import default_lanes, run_in_lanes
     from trainables.loop import Job, Run
     from trainables.registry import load_method
     from trainables.runtime import choose_runtime
@@ -104,7 +104,7 @@ def run_medsweep(trials):
             {"test_accuracy": measure(job.labels[job.test], *decided)["accuracy"], "steps": run.position.step}
         )
 
-    run_in_lanes(map(fit, trials[::-1]), DEVICE, MOST_LANES)
+    run_in_lanes(map(fit, trials[::-1]), DEVICE, default_lanes(DEVICE))
     return results
 
 

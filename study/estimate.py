@@ -12,7 +12,7 @@ import torch
 from study.fit import Fit
 from study.store import Store
 from study.worker import job_for
-from trainables.lanes import MOST_LANES, run_in_lanes
+from trainables.lanes import default_lanes, run_in_lanes
 from trainables.loop import Run
 from trainables.runtime import choose_runtime
 
@@ -68,7 +68,7 @@ def estimate(store: Store, fits: list[Fit]) -> Estimate:
     workers = [0.0] * (torch.cuda.device_count() if device == "cuda" else min(cores // threads, len(fits)))
     for seconds in sorted((seconds for seconds, _ in costs), reverse=True):
         heapq.heapreplace(workers, workers[0] + seconds)
-    at_once = min(len(workers) * (MOST_LANES if device == "cuda" else 1), len(fits))
+    at_once = min(len(workers) * default_lanes(device), len(fits))
     largest = sorted((shape.memory for _, shape in costs), reverse=True)[:at_once]
     memory = sum(largest) + _WORKER_BYTES * len(workers)
     disk = sum(shape.kept for _, shape in costs) + sum(largest)

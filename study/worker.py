@@ -20,7 +20,7 @@ from study.remote import Unreachable
 from study.sources import training_code
 from study.store import Entry, Kind, Store
 from trainables import Config, Task
-from trainables.lanes import MOST_LANES, run_in_lanes
+from trainables.lanes import default_lanes, run_in_lanes
 from trainables.loop import Job, Outcome, Run
 from trainables.networks.pretrained import backbone_of
 from trainables.registry import load_method
@@ -42,7 +42,7 @@ def do_fits(
     lanes: int | None = None,
     by_memory: bool = True,
 ) -> None:
-    """Train `fits`, up to `lanes` at once: by default one on a CPU, and on a GPU as many as its memory holds.
+    """Train `fits`, up to `lanes` at once: by default `default_lanes`, or fewer if a GPU's memory is short.
 
     One that fails is recorded with its cause, and the others go on. A fault of the process or the storage, such as
     a lack of memory, is no fit's failure: it is raised, and a fresh process can go on from the checkpoints.
@@ -50,7 +50,7 @@ def do_fits(
     device = device or ("cuda" if torch.cuda.is_available() else "cpu")
     memory = _USABLE_MEMORY * torch.cuda.mem_get_info()[1] if device == "cuda" and by_memory else np.inf
     worker = Worker(store, device, threads, on_round, memory)
-    run_in_lanes(map(worker.attempt, fits), device, lanes or (MOST_LANES if device == "cuda" else 1))
+    run_in_lanes(map(worker.attempt, fits), device, lanes or default_lanes(device))
 
 
 def estimated_memory(config: Config) -> float:
