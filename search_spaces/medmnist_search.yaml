@@ -1,5 +1,5 @@
 description: How far does a search take a ResNet-18 on MedMNIST?
-data: {name: medmnist/breastmnist.npz, phantom: ultrasound}  # Any other MedMNIST file serves, with --data.
+data: medmnist/breastmnist.npz  # Any other MedMNIST file serves, with --data.
 split: official
 repeats: 3
 params: {method: classifier, backbone: resnet18_small, weights: none, image_size: 28, epochs: 60, batch_size: 64, beta1: 0.9}
