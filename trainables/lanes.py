@@ -23,6 +23,8 @@ class Lane:
     """A stream and a random state of one's own: a fit computes the same alone as in company."""
 
     def __init__(self, device: str) -> None:
+        if device == "cuda":
+            torch.cuda.init()  # Its default generators exist only after this.
         self._stream = torch.cuda.Stream() if device == "cuda" else None
         self._random = torch.Generator(device)
 
