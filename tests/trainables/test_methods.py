@@ -43,7 +43,7 @@ def trained(name, device):
     job = toy_job(method, **TINY[method] | VARIANTS.get(name, {}))
     # The detectors tell images apart by how their values spread, so the noise must not outweigh the spot.
     pixels = np.where(job.pixels < 130, job.pixels // 4, 200 + (job.pixels - 130) // 4)
-    job = dataclasses.replace(job, pixels=pixels, pixels_key="quiet toy")
+    job = dataclasses.replace(job, pixels=pixels, pixels_key=("quiet", job.pixels_key))
     return job, *train(job, device)
 
 
