@@ -1,6 +1,6 @@
 """The training loop on one GPU against both baselines, as whole cold processes, without Ray or MLflow.
 
-    MEDSWEEP_FAST_GPU=1 python -m benchmarks.gpu [WORKLOAD ...]
+    python -m benchmarks.gpu [WORKLOAD ...]
 
 Stock gives each trial a new process and the whole GPU, as Tune does by default. Tuned shares the GPU among
 reused processes, as fractional GPUs with `reuse_actors` do. medsweep runs its fits in lanes of one process.
@@ -37,7 +37,7 @@ WORKLOADS = {
     "opscc": (
         300,
         32,
-        40,
+        20,
         [
             ("classifier", _SMALL | arm)
             for arm in ({}, {"sampler": "equal_weight"}, {"loss": "focal"}, {"hard_fraction": 0.25})

@@ -1,6 +1,6 @@
 """Milliseconds a training step under each choice of precision, memory format, graphs and lanes.
 
-    MEDSWEEP_FAST_GPU=1 python -m benchmarks.steps METHOD [KEY=VALUE ...]
+    python -m benchmarks.steps METHOD [KEY=VALUE ...]
 
 These measurements are what `trainables.runtime` derives its rule from.
 """
@@ -17,7 +17,7 @@ from trainables import Task
 from trainables.lanes import run_in_lanes
 from trainables.loop import Job, Run
 from trainables.registry import load_method
-from trainables.runtime import Runtime, fast_gpu
+from trainables.runtime import Runtime
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -53,7 +53,7 @@ def main(name, *settings):
     for key, text in params.items():
         with contextlib.suppress(ValueError):
             params[key] = ast.literal_eval(text)
-    graphs = DEVICE == "cuda" and fast_gpu()
+    graphs = DEVICE == "cuda"
     choices = [(precision, last, graphs, 1) for precision in ("fp32", "bf16") for last in (False, True)]
     if graphs:
         choices += [("bf16", True, False, 1), ("bf16", True, True, 4), ("bf16", True, True, 8)]

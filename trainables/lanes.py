@@ -3,20 +3,16 @@
 Processes that share a GPU only take turns on it, and a batch of 8 fills a small part of a large card.
 """
 
-from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain
 
 import torch
-
-from trainables.runtime import fast_gpu
 
 _MOST_LANES = 10
 
 
 def default_lanes(device: str) -> int:
-    return _MOST_LANES if device == "cuda" and fast_gpu() else 1
+    return _MOST_LANES if device == "cuda" else 1
 
 
 class Lane:
@@ -44,9 +40,6 @@ class Lane:
 
 def run_in_lanes(fits: Iterable[Iterator[object]], device: str, lanes: int = 1) -> None:
     """Exhaust each of `fits`, up to `lanes` at a time. A fit must do all its work inside its iteration."""
-    if device == "cuda" and lanes == 1 and not fast_gpu():
-        deque(chain.from_iterable(fits), maxlen=0)  # On PyTorch's own stream and generator.
-        return
     waiting = iter(fits)
     running = {Lane(device): fit for _, fit in zip(range(lanes), waiting, strict=False)}
     while running:

@@ -176,6 +176,8 @@ class Run:
             raise Diverged(f"the outputs hold NaN or infinity after step {self.position.step}")
         return outputs
 
+    # The stored outputs are free of a GPU's TF32 rounding, so that a CPU reproduces them.
+    @torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
     def finish(self) -> Outcome:
         job, method, position = self.job, self.method, self.position
         method.eval()

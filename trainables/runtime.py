@@ -1,6 +1,5 @@
 """The fixed rule for how a fit uses its hardware. docs/performance.md has the measurements behind it."""
 
-import os
 from dataclasses import dataclass
 
 import torch
@@ -34,12 +33,7 @@ def choose_runtime(config: Config, device: str, threads: int = 1) -> Runtime:
     if precision == "auto":
         precision = "bf16" if has_bf16(device) else "fp32"
     channels_last = cuda or precision == "bf16" or config.image_size >= _SMALLEST_CHANNELS_LAST
-    return Runtime(device, precision, channels_last, threads, graphs=cuda and fast_gpu())
-
-
-def fast_gpu() -> bool:
-    """CUDA graphs and several fits a card are off unless asked for: neither has been run on a real GPU."""
-    return os.environ.get("MEDSWEEP_FAST_GPU") == "1"
+    return Runtime(device, precision, channels_last, threads, graphs=cuda)
 
 
 def has_bf16(device: str) -> bool:

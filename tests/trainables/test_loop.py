@@ -83,8 +83,7 @@ def test_a_fit_computes_the_same_alone_as_in_company(device):
 
 @needs_gpu
 @pytest.mark.parametrize("name", [name for name in METHODS if load_method(name).capturable])
-def test_graphed_steps_equal_eager_steps(name, monkeypatch):
-    monkeypatch.setenv("MEDSWEEP_FAST_GPU", "1")
+def test_graphed_steps_equal_eager_steps(name):
     job = toy_job(name, **TINY[name])
     runtime = choose_runtime(job.config, "cuda")
     graphed_run, graphed = train(job, runtime=runtime)

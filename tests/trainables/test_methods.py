@@ -26,7 +26,7 @@ TINY = {
     "random_forest": {"image_size": 16, "trees": 20},
 }
 VARIANTS = {
-    "acgan/odena": {"architecture": "odena", "width": 2, "optimizer": "adagrad", "lr": 5e-3, "batch_size": 8},
+    "acgan/odena": {"architecture": "odena", "width": 2, "optimizer": "adagrad", "lr": 5e-3, "batch_size": 8, "dropout": 0.1},
     "acgan/control": {"generator": False},
     "bigan/wasserstein": {"gan_loss": "wasserstein"},
     "cyclegan/wasserstein": {"gan_loss": "wasserstein", "critic_steps": 2},
@@ -73,5 +73,5 @@ def test_kept_weights_give_the_stored_outputs(name, device):
     method.eval()
     with torch.no_grad():
         outputs = method.score(method.encode(as_images(torch.from_numpy(job.pixels[job.test]), run.runtime)))
-    tolerance = 1e-4 if device == "cpu" else 2e-2  # A GPU convolves in TF32.
+    tolerance = 1e-4 if device == "cpu" else 2e-2  # Another device rounds otherwise.
     np.testing.assert_allclose(outputs, outcome.outputs["test"], rtol=tolerance, atol=tolerance)
