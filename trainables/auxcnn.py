@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 
 from trainables.classifier import FEATURES, Classifier, ClassifierConfig
-from trainables.losses import class_losses, separation_loss, source_loss, ssim_loss
+from trainables.losses import class_losses, source_loss, ssim_loss
 from trainables.method import Task
 from trainables.networks.auxiliary import DNet, RNet
 

@@ -26,7 +26,14 @@ TINY = {
     "random_forest": {"image_size": 16, "trees": 20},
 }
 VARIANTS = {
-    "acgan/odena": {"architecture": "odena", "width": 2, "optimizer": "adagrad", "lr": 5e-3, "batch_size": 8, "dropout": 0.1},
+    "acgan/odena": {
+        "architecture": "odena",
+        "width": 2,
+        "optimizer": "adagrad",
+        "lr": 5e-3,
+        "batch_size": 8,
+        "dropout": 0.1,
+    },
     "acgan/control": {"generator": False},
     "bigan/wasserstein": {"gan_loss": "wasserstein"},
     "cyclegan/wasserstein": {"gan_loss": "wasserstein", "critic_steps": 2},

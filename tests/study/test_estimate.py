@@ -1,0 +1,26 @@
+import json
+
+from study import Study
+from study.estimate import estimate, least_cpu_days
+from tests.support import cli, train_here, write_study
+
+
+def test_a_dry_run_counts_estimates_and_trains_nothing(images, tmp_path):
+    file = write_study(tmp_path / "dry.yaml", images, grid={"method": ["classifier", "random_forest"]})
+    command = ["run", file, "--out", tmp_path / "runs", "--dry-run"]
+    counts = json.loads(cli(*command, "--json").stdout)
+    assert [counts[name] for name in ("cells", "trials", "fits", "cached")] == [2, 4, 4, 0]
+    process = cli(*command)
+    assert "Estimate for this machine" in process.stdout, process.stderr
+    assert not list(tmp_path.glob("runs/store/records/*"))
+
+
+def test_the_estimate_grows_with_the_budget_and_covers_the_disk_used(images, tmp_path):
+    file = write_study(tmp_path / "dry.yaml", images, repeats=1)
+    short, long = (Study.load(file, out=tmp_path, overrides={"epochs": epochs}) for epochs in (1, 10**8))
+    store = short.folder.output.store
+    few, many = (list(study.prepare().plan.fits.values()) for study in (short, long))
+    assert estimate(store, many).seconds > 100 * (cost := estimate(store, few)).seconds
+    assert least_cpu_days(few) < 1 < least_cpu_days(many)
+    train_here(short)
+    assert sum(store.sizes("weights").values()) < cost.disk_bytes
