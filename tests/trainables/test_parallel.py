@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 import torch.distributed as dist
@@ -31,7 +33,8 @@ def compare(rank, meeting):
     states = [train(ParallelRun, 5, 0.3, stop_at=13)]
     dist.broadcast_object_list(states)
     np.testing.assert_array_equal(train(ParallelRun, 5, 0.3, state=states[0])[0], train(ParallelRun, 5, 0.3)[0])
-    dist.destroy_process_group()
+    dist.barrier()
+    os._exit(0)  # gloo's threads can abort an interpreter that is shutting down.
 
 
 def test_two_workers_learn_what_one_does_and_resume_from_one_checkpoint(tmp_path, monkeypatch):
