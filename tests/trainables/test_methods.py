@@ -33,6 +33,7 @@ VARIANTS = {
         "lr": 5e-3,
         "batch_size": 8,
         "dropout": 0.1,
+        "epochs": 30,
     },
     "acgan/control": {"generator": False},
     "bigan/wasserstein": {"gan_loss": "wasserstein"},
