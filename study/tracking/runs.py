@@ -81,18 +81,6 @@ class Runs:
             self.client.restore_experiment(experiment.experiment_id)
         return experiment.experiment_id
 
-    def ensure(
-        self,
-        id: str,
-        name: str,
-        parent: KnownRun | None,
-        params: Mapping[str, object],
-        began: float | None = None,
-    ) -> KnownRun:
-        run = self.open(id, name, parent, began)
-        self.write(run, params=params)
-        return run
-
     def open(self, id: str, name: str, parent: KnownRun | None, began: float | None = None) -> KnownRun:
         nesting = {PARENT_TAG: parent.id} if parent else {}
         if id not in self.known:
@@ -109,12 +97,6 @@ class Runs:
 
     def tag(self, run: KnownRun, tags: Mapping[str, object]) -> None:
         self.write(run, tags=tags)
-
-    def log_final(self, run: KnownRun, metrics: Mapping[str, float]) -> None:
-        self.write(run, run.new_finals(metrics))
-
-    def log_curves(self, run: KnownRun, history: History) -> None:
-        self.write(run, run.new_curves(history))
 
     def write(
         self,
