@@ -44,10 +44,10 @@ class PlainOptimizer:
                 weights, **options
             )
 
-    def minimize(self, loss, retain_graph=False):
+    def minimize(self, loss):
         with torch.autocast(DEVICE, enabled=False):
             self.rule.zero_grad()
-            loss.backward(retain_graph=retain_graph)
+            loss.backward()
             if self.clip_norm:
                 torch.nn.utils.clip_grad_norm_(self.weights, self.clip_norm)
             self.rule.step()

@@ -4,17 +4,22 @@
 
 The baselines get medsweep's own plan, so the cells, splits and steps are the same, and a trial a core. They train
 every trial, since Tune cannot know that two need the same fit. medsweep's time includes its audit and its report.
+The row `--dry-run` is what medsweep foresaw. Memory is the most that the machine's available memory fell by.
 """
 
 import argparse
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
+import psutil
 import yaml
 
 from benchmarks.radiographs import write_radiographs
@@ -35,7 +40,7 @@ WORKLOADS = {
     "depth_224": (_COVIDX, 25, 1024, {"covidx_depth_sweep": [*_ONCE, "epochs=3"]}),
     "loss_distance": (
         ["COVID-19", "normal"], 100, 512,
-        {"covid_ct_loss_distance": [*_ONCE, "steps=40", "image_size=32", "width=32"]},
+        {"covid_ct_loss_distance": [*_ONCE, "repeats=2", "steps=30", "image_size=32", "width=32"]},
     ),
     "frozen": (_COVIDX, 100, 1024, {"frozen": _ONCE}),
     "figures": (_COVIDX, 5, 1024, {f"covidx_{name}": [*_ONCE, "epochs=1"] for name in _FIGURES}),
@@ -67,24 +72,34 @@ def write_trials(study, settings, folder, number):
     return {key: fit.steps for key, fit in plan.fits.items()}
 
 
-def timed(commands, folder, variables=None):
-    began = time.perf_counter()
-    with (folder / "log").open("ab") as log:
-        for command in commands:
-            environment = {
-                **os.environ,
-                "MLFLOW_DISABLE_TELEMETRY": "true",
-                "PYTHONPATH": str(Path.cwd()),
-                **(variables or {}),
-            }
-            if subprocess.run(
-                [sys.executable, "-m", *command], stdout=log, stderr=log, env=environment, cwd=folder
-            ).returncode:
-                sys.exit((folder / "log").read_text()[-4000:])
-    return time.perf_counter() - began
+def timed(command, folder, variables=None):
+    """Seconds, and GB of memory."""
+    environment = {**os.environ, "MLFLOW_DISABLE_TELEMETRY": "true", "PYTHONPATH": str(Path.cwd()), **(variables or {})}
+    free, began = [psutil.virtual_memory().available], time.perf_counter()
+    with (folder / "log").open("wb") as log:
+        process = subprocess.Popen(
+            [sys.executable, "-m", *command], stdout=log, stderr=log, env=environment, cwd=folder
+        )
+    while process.poll() is None:
+        time.sleep(0.1)
+        free.append(psutil.virtual_memory().available)
+    if process.returncode:
+        sys.exit((folder / "log").read_text()[-4000:])
+    return time.perf_counter() - began, (free[0] - min(free)) / 1e9
+
+
+def foreseen(command, folder):
+    """The dry run's seconds, memory and disk. It is told what the timed runs have done, but warms nothing for them."""
+    if (done := folder / "runs/store/records").exists():
+        shutil.copytree(done, folder / "plan/store/records", dirs_exist_ok=True)
+    timed([*command, "--dry-run", "--out=plan"], folder)
+    found = re.search(r"(\d+):(\d+):(\d+), (\S+) GB of memory, (\S+) GB of disk", (folder / "log").read_text())
+    hours, minutes, seconds, memory, disk = map(float, found.groups()) if found else [0] * 5
+    return 3600 * hours + 60 * minutes + seconds, memory, disk
 
 
 def measure(name, runners, folder):
+    """Rows of runner, seconds, memory, disk and steps."""
     classes, per_class, size, studies = WORKLOADS[name]
     write_radiographs(folder / "images", classes, per_class, size)
     (folder / "frozen.yaml").write_text(yaml.safe_dump(_FROZEN))
@@ -95,13 +110,16 @@ def measure(name, runners, folder):
         ours.append(["study.run", study, "--data", "images", *(f"--set={setting}" for setting in settings)])
     for runner in runners:
         if runner == "medsweep":
-            yield runner, timed(ours, folder), sum(steps.values())
-            yield "medsweep again", timed(ours, folder), 0
+            guesses, runs = np.hsplit(np.array([foreseen(one, folder) + timed(one, folder) for one in ours]), [3])
+            disk = sum(file.stat().st_size for file in folder.glob("runs/store/*/*.np?")) / 1e9
+            yield runner, runs[:, 0].sum(), runs[:, 1].max(), disk, sum(steps.values())
+            yield "--dry-run", guesses[:, 0].sum(), guesses[:, 1].max(), guesses[:, 2].sum(), sum(steps.values())
+            yield "medsweep again", *timed(ours[-1], folder), 0, 0
         else:
             loopback = {name: value for name, value in private_ray().items() if not name.startswith("MALLOC")}
             variables = loopback | {"RAY_USAGE_STATS_ENABLED": "0"}
-            seconds = timed([["benchmarks.tune_baselines", runner, str(folder)]], folder, variables)
-            yield runner, seconds, int((folder / f"{runner}.steps").read_text())
+            cost = timed(["benchmarks.tune_baselines", runner, str(folder)], folder, variables)
+            yield runner, *cost, 0, int((folder / f"{runner}.steps").read_text())
 
 
 def main():
@@ -109,14 +127,15 @@ def main():
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS), help=", ".join(WORKLOADS))
     parser.add_argument("--runners", nargs="+", default=["medsweep", "tuned", "stock"])
     args = parser.parse_args()
-    print("| workload | runner | seconds | × medsweep | steps |\n|---|---|---|---|---|")
+    print("| workload | runner | seconds | × medsweep | GB of memory | GB of store | steps |\n" + "|---" * 7 + "|")
     for name in args.workloads:
         with tempfile.TemporaryDirectory() as folder:
             times = {}
-            for runner, seconds, steps in measure(name, args.runners, Path(folder)):
+            for runner, seconds, memory, disk, steps in measure(name, args.runners, Path(folder)):
                 times[runner] = seconds
                 ratio = seconds / times.get("medsweep", float("nan"))
-                print(f"| {name} | {runner} | {seconds:.1f} | {ratio:.2f} | {steps} |", flush=True)
+                cells = name, runner, f"{seconds:.1f}", f"{ratio:.2f}", f"{memory:.1f}", f"{disk:.2f}", str(steps)
+                print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

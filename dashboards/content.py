@@ -6,8 +6,6 @@ It holds counts and scores, and never a pixel, a file's name or a patient's id.
 from dataclasses import dataclass, field
 from typing import Literal
 
-FORMAT = 1
-
 
 @dataclass(frozen=True)
 class Table:
@@ -88,7 +86,6 @@ class Overview:
     caveats: list[str]
     trials: int
     finished: int
-    format: int = FORMAT
 
 
 @dataclass(frozen=True)

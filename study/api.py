@@ -1,8 +1,6 @@
 """A study, from its file to its tables."""
 
-import os
-import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,11 +15,12 @@ from study.params import parameter_names
 from study.planner import Planner
 from study.pretraining import with_phantom_pretraining
 from study.runner import Prepared, open_session
-from study.search.arms import candidates, find_arms, is_complete
+from study.search.arms import Arm, candidates, find_arms, is_complete
 from study.search.journal import Journal
 from study.search.phase import search_first
 from study.search.space import probes
-from study.spec import StudySpec
+from study.sources import import_from
+from study.spec import PHANTOMS, StudySpec
 from study.studyfile import override, read_spec
 
 if TYPE_CHECKING:
@@ -56,9 +55,11 @@ class Study:
             raise StudyError("--data must name a folder or file, and is empty.")
         placed = data is not None or data_root() or {"data", "data.name"} & set(overrides)
         demo = demo or (file in shipped_studies().values() and not placed)
-        _import_from(file.parent)
+        import_from(file.parent)
 
         written = read_spec(file)
+        if PHANTOMS in written.pretraining:
+            raise StudyError(f"A pretraining cannot be called {PHANTOMS!r}, which demos use; rename it.")
         check_baseline(written)
         check_sections(written, parameter_names(written.methods()))
         written = with_whole_claims(written)
@@ -67,20 +68,14 @@ class Study:
         if "baseline" in {key.partition(".")[0] for key in overrides}:
             check_baseline(spec)
         check_names(spec, [*written.methods(), *spec.methods()])
-        return cls.from_spec(
-            spec,
-            file,
-            data,
-            StudyFolder(Output.at(out or os.environ.get("STUDY_OUT", "runs")), file.stem + "-demo" * demo),
-            demo,
-        )
+        return cls.from_spec(spec, file, data, StudyFolder(Output.at(out), file.stem + "-demo" * demo), demo)
 
     @classmethod
     def from_spec(
         cls, spec: StudySpec, file: Path, data: str | Path | None, folder: StudyFolder, demo: bool
     ) -> "Study":
         """`spec` has its overrides already. Relative paths in it, and its own methods, lie beside `file`."""
-        _import_from(file.parent)
+        import_from(file.parent)
         return cls(spec, expand(spec), file, data, folder, demo)
 
     def planner(self) -> Planner:
@@ -92,25 +87,22 @@ class Study:
         return Planner(spec, datasets, store, beside)
 
     def prepare(self) -> Prepared:
-        """Work out the fits. Trains nothing, and leaves earlier results as they are.
-
-        The cells of a search are known once it has run. Until then each arm stands in for its candidates.
-        """
-        planner, points = self.planner(), self.points
-        if self.spec.search:
-            arms, journal = find_arms(points, planner), Journal.load(self.folder)
-            points = candidates(arms, journal, planner) if is_complete(arms, journal) else points
-        return Prepared(planner.plan(self.folder.name, points, self.demo), planner, self.folder)
+        """Work out the fits. Trains nothing, and leaves earlier results as they are."""
+        planner = self.planner()
+        return self._plan(planner, find_arms(self.points, planner) if self.spec.search else [])
 
     def run(self, quiet: bool = False, address: str | None = None) -> "Results":
         """Do the fits that the store lacks. A failed trial raises nothing: see `Results.trials`."""
         prepared = self.prepare()
         with open_session(prepared, quiet, address) as session:
-            if self.spec.search:
-                prepared = search_first(self, prepared.planner, session)
+            if prepared.arms:
+                search_first(self, prepared, session)
+                prepared = self._plan(prepared.planner.fresh(), prepared.arms)
             return session.complete(prepared)
 
-
-def _import_from(folder: Path) -> None:
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
+    def _plan(self, planner: Planner, arms: Sequence[Arm]) -> Prepared:
+        """The cells of a search are known once it has run. Until then each arm stands in for its candidates."""
+        points = self.points
+        if arms and is_complete(arms, journal := Journal.load(self.folder)):
+            points = candidates(arms, journal, planner)
+        return Prepared(planner.plan(self.folder.name, points, self.demo), planner, self.folder, arms)

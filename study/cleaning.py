@@ -1,11 +1,14 @@
 """Finds what no study of an output folder refers to."""
 
+import json
 import re
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from study.data.cache import Cache
 from study.errors import StudyError
-from study.folder import Output, StudyFolder
+from study.folder import SEARCH_PLAN, Output, StudyFolder, is_locked
 from study.search.journal import Journal
 from study.store import KINDS, Disk
 
@@ -33,6 +36,12 @@ def clean(output: Output, dry_run: bool) -> list[Unused]:
                         files.delete(f"{kind}/{name}")
         if not store.is_remote:  # The store is its own working copy.
             break
+    # They hold patient ids and features of data that may no longer be used, and are made again when needed.
+    notes = Cache(store.pixel_cache).notes
+    if unused and notes.exists():
+        unused.append(Unused("notes", notes.name, sum(file.stat().st_size for file in notes.iterdir())))
+        if not dry_run:
+            shutil.rmtree(notes)
     if not dry_run:
         store.sweep()
     return unused
@@ -45,11 +54,12 @@ def _referred_to(output: Output) -> Iterator[str]:
     for name in names:
         if StudyFolder(output, name).is_running():
             raise StudyError(f"{name} is running in {output.location}; clean once it has ended.")
+    for lock in output.path.glob(".locks/*"):
+        if is_locked(lock):
+            raise StudyError(f"A Tuner is training in {output.location}; clean once it has ended.")
     for folder in map(output.existing, output.studies()):
-        try:
-            plan, journal = folder.load_plan(), Journal.load(folder)
-        except ValueError:
-            raise StudyError(f"The plan in {folder.location} cannot be read; run that study again first.") from None
-        yield from (attempt.fit for attempt in journal.attempts)
-        for fit in plan.fits.values():
-            yield from (fit.key, fit.pixels, fit.split, fit.start or "")
+        plans = [folder.load_plan(), *([folder.load_plan(SEARCH_PLAN)] if folder.is_searching else [])]
+        yield from (key for plan in plans for fit in plan.fits.values() for key in fit.needs)
+        yield from (attempt.fit for attempt in Journal.load(folder).attempts)
+    for file in output.tuned.glob("*.json"):
+        yield from json.loads(file.read_bytes())

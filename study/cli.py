@@ -6,18 +6,18 @@ from typing import Annotated
 
 import typer
 
+from study.collector import collect_rarely
 from study.errors import StudyError
 
 StudyName = Annotated[str, typer.Argument(metavar="STUDY", help="A shipped study's name, or a YAML file.")]
 Out = Annotated[
-    str, typer.Option("--out", metavar="DIR", envvar="STUDY_OUT", help="The folder of results, or an s3:// address.")
+    str | None,
+    typer.Option("--out", metavar="DIR", help="The folder of results, here or on S3. Default: $STUDY_OUT or ./runs."),
 ]
 ClusterFile = Annotated[
     str | None, typer.Option("--cluster", metavar="FILE", help="Do it on the head of this `ray up` cluster.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-
-DEFAULT_OUT = "runs"
 
 
 def new_app(help_text: str | None = None) -> typer.Typer:
@@ -26,6 +26,7 @@ def new_app(help_text: str | None = None) -> typer.Typer:
 
 def run_app(app: typer.Typer, name: str) -> None:
     """A mistake of the user's, or a refusal by the system, ends in one sentence and status 2."""
+    collect_rarely()
     for ending in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(ending) != signal.SIG_IGN:  # As under nohup.
             signal.signal(ending, lambda number, _: sys.exit(128 + number))

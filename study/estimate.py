@@ -1,31 +1,33 @@
-"""What the missing fits will cost on this machine, from a few timed steps of each distinct shape."""
+"""The time, memory and disk that a plan's missing fits will take, on this machine or on a cluster."""
 
 import heapq
 import os
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-import numpy as np
 import torch
 
+from study.costs import Cost, time_fits
+from study.execution.launch import training
+from study.execution.resources import Node, choose_request, describe
+from study.execution.shipping import methods_of
 from study.fit import Fit
+from study.runner import Prepared
+from study.search.journal import Journal
 from study.store import Store
-from study.worker import job_for
-from trainables.lanes import default_lanes, run_in_lanes
-from trainables.loop import Run
-from trainables.runtime import choose_runtime
+from trainables.lanes import default_lanes
 
-_START_SECONDS = 12  # Ray, the workers' imports and the report.
-_WORKER_BYTES = 0.7e9  # A Python process with PyTorch and timm loaded.
-_TIMED_SECONDS = 0.3
-_BEST_WORK_A_CORE_SECOND = 150
-_SAMPLE = 16
+_START_SECONDS = 20  # Ray, the workers' imports and the report.
+_WORKER_BYTES = 0.8e9  # A Python process with PyTorch and timm loaded.
+_PLATFORM_BYTES = 2e9  # The command, Ray and the mirror.
 
 
 @dataclass(frozen=True)
 class Estimate:
-    device: str
+    """`memory_bytes` is the sum over all nodes."""
+
+    hardware: str
     at_once: int
     seconds: float
     memory_bytes: float
@@ -33,90 +35,65 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class _Shape:
-    """Seconds to set a fit up, to take a step and to score an image; bytes held while training, and kept after."""
+class _Timed:
+    """`slots` are worker processes, on GPUs if `device` says so."""
 
-    set_up: float
-    step: float
-    score: float
-    memory: float
-    kept: float
-
-
-def least_cpu_days(fits: list[Fit]) -> float:
-    """A lower bound from arithmetic alone, cheap enough to work out ahead of every run."""
-    return sum(fit.work for fit in fits) / _BEST_WORK_A_CORE_SECOND / min(os.cpu_count() or 1, 8 * len(fits)) / 86400
+    hardware: str
+    device: str
+    slots: int
+    costs: list[Cost]
 
 
-def estimate(store: Store, fits: list[Fit]) -> Estimate:
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    cores = os.cpu_count() or 1
-    threads = 1 if device == "cuda" else max(cores // len(fits), 1)
-    shapes: dict[tuple, _Shape] = {}
-    costs = []
-    for fit in fits:
-        job = job_for(store, replace(fit, start=None))
-        batch = getattr(job.config, "batch_size", 0)
-        identity = (fit.method, fit.pixels, job.config.work(), batch, fit.params.get("backbone"))
-        if identity not in shapes:
-            run_in_lanes([_time(store, fit, device, threads, shapes, identity)], device)
-        shape, epochs = shapes[identity], fit.steps * batch / len(job.train)
-        scored = len(job.val) * (max(epochs, 1) if job.method.selects_epoch else 1) + len(job.test)
-        costs.append((shape.set_up + fit.steps * shape.step + scored * shape.score, shape))
-
+def estimate(prepared: Prepared, fits: list[Fit], address: str | None = None) -> Estimate:
+    """A search that is still to run counts as if none of its trials were stopped early."""
+    fits = _with_search(prepared, fits)
+    timed = _on_cluster(prepared, fits, address) if address else _here(prepared, fits)
     # A GPU's lanes share it; they are counted as if they took turns, which errs on the long side.
-    workers = [0.0] * (torch.cuda.device_count() if device == "cuda" else min(cores // threads, len(fits)))
-    for seconds in sorted((seconds for seconds, _ in costs), reverse=True):
+    workers = [0.0] * min(timed.slots, len(fits))
+    for seconds in sorted((cost.seconds for cost in timed.costs), reverse=True):
         heapq.heapreplace(workers, workers[0] + seconds)
-    at_once = min(len(workers) * default_lanes(device), len(fits))
-    largest = sorted((shape.memory for _, shape in costs), reverse=True)[:at_once]
-    memory = sum(largest) + _WORKER_BYTES * len(workers)
-    disk = sum(shape.kept for _, shape in costs) + sum(largest)
-    return Estimate(device, at_once, _START_SECONDS + max(workers), memory, disk)
+    at_once = min(len(workers) * default_lanes(timed.device), len(fits))
+    largest = sum(sorted((cost.memory for cost in timed.costs), reverse=True)[:at_once])
+    memory = _PLATFORM_BYTES + _WORKER_BYTES * len(workers) + largest
+    store = prepared.folder.output.store
+    disk = sum(cost.disk for cost in timed.costs) + sum(_downloads(store, fits, timed.costs))
+    return Estimate(timed.hardware, at_once, _START_SECONDS + max(workers), memory, disk)
 
 
-def _time(store: Store, fit: Fit, device: str, threads: int, shapes: dict, identity: tuple) -> Iterator[None]:
-    """Runs the real loop on a few images, repeated, so that a frozen encoder need not see them all."""
-    job = job_for(store, replace(fit, start=None))
-    rows = job.train[np.linspace(0, len(job.train) - 1, _SAMPLE).astype(int)]
-    few, batch = np.arange(_SAMPLE), getattr(job.config, "batch_size", 1)
-    sample = replace(
-        job, pixels=job.pixels[rows], pixels_key=object(), labels=job.labels[rows], train=np.resize(few, 4000 * batch)
-    )
+def _downloads(store: Store, fits: list[Fit], costs: list[Cost]) -> list[float]:
+    """Starting weights that the store lacks are about as large as a fit that starts from them."""
+    stored = store.keys("weights")
+    sizes = {fit.start: cost.disk for fit, cost in zip(fits, costs, strict=True) if fit.start and not fit.awaits}
+    return [size for key, size in sizes.items() if key not in stored]
 
-    def clock() -> float:
-        torch.get_device_module(device).synchronize()
-        return time.perf_counter()
 
-    began = clock()
-    run = Run(replace(sample, val=few, test=few), choose_runtime(job.config, device, threads))
-    built, steps, activations = clock(), run.steps(), {}
+def _with_search(prepared: Prepared, fits: list[Fit]) -> list[Fit]:
+    """Each arm's stand-in counts for its trials, and for the further repeats of its candidates."""
+    plan, journal = prepared.plan, Journal.load(prepared.folder)
+    left = [arm.budget - len(journal.ended(arm.id, arm.budget)) for arm in prepared.arms]
+    if not (plan.spec.search and any(left)):
+        return fits
+    firsts = (plan.fits[trial.fit] for trial in plan.trials if trial.repeat == 0)
+    later = [plan.fits[trial.fit] for trial in plan.trials if trial.repeat]
+    searched = [fit for fit, count in zip(firsts, left, strict=True) for _ in range(count)]
+    return searched + [fit for fit in fits if fit.key not in plan.trials_by_fit] + later * plan.spec.search.confirm
 
-    def note(tensor: torch.Tensor) -> torch.Tensor:
-        activations[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
-        return tensor
 
-    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
-        next(steps, None)
-    for _ in range(3 if device == "cuda" else 0):  # Past the capture of its graph.
-        next(steps, None)
-    warm, count = clock(), 0
-    while count < 2 or clock() - warm < _TIMED_SECONDS:
-        next(steps, None)
-        count += 1
-    stepped = clock()
-    run.method.eval()
-    with torch.no_grad():
-        encoded = [run.method.encode(run.feed.images(torch.tensor(few, device=device)))]
-        embedded = clock()
-        if run.schedule.steps and job.method.selects_epoch:
-            run.method.score(*encoded)
-    weights = sum(weight.nbytes * (5 if weight.requires_grad else 2) for weight in run.method.parameters())
-    shapes[identity] = _Shape(
-        set_up=min(built - began, 1) + (embedded - stepped) / _SAMPLE * len(job.labels),
-        step=(stepped - warm) / count,
-        score=(clock() - embedded) / _SAMPLE,
-        memory=weights + sum(activations.values()),
-        kept=sum(tensor.nbytes for tensor in run.method.weights().values()),
-    )
-    yield
+def _here(prepared: Prepared, fits: Sequence[Fit]) -> _Timed:
+    node = Node(os.cpu_count() or 1, torch.cuda.device_count())
+    request = choose_request(prepared.plan.spec.resources, [node], max(len(prepared.plan.fits), len(fits)))
+    device = "cuda" if request.gpu else "cpu"
+    costs = time_fits(prepared.folder.output.store, fits, device, request.threads)
+    return _Timed(describe([node]), device, request.slots(node), costs)
+
+
+def _on_cluster(prepared: Prepared, fits: Sequence[Fit], address: str) -> _Timed:
+    folder, plan = prepared.folder, prepared.plan
+    folder.output.store.share_pixels({fit.pixels for fit in fits})
+    folder.path.mkdir(parents=True, exist_ok=True)
+    with training(folder, address, methods_of(plan.spec)) as trainer:
+        trainer.submit("study.execution.timing:time_keys", plan, keys=[fit.key for fit in fits])
+        while trainer.busy():
+            time.sleep(0.2)
+    device, slots, costs = trainer.answer
+    return _Timed(str(trainer.resources), device, slots, [Cost(*cost) for cost in costs])

@@ -28,6 +28,11 @@ class Fit:
     work: float
     workers: int = 1
 
+    @property
+    def needs(self) -> list[str]:
+        """The keys in the store of the fit and of all that it is made from."""
+        return [self.key, self.pixels, self.split, *filter(None, [self.start])]
+
 
 def recipe_of(key: str) -> str:
     return key.partition("-")[0]

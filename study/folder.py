@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from study.plan import Plan
     from study.store import Store
 
+DEFAULT_OUT = "runs"
+# What a search needs in the store. The plan proper goes on describing the last results.
+SEARCH_PLAN = "search-plan.json"
 _HEARTBEAT_SECONDS = 30
 
 
@@ -32,7 +35,8 @@ class Output:
     url: str | None = None
 
     @classmethod
-    def at(cls, out: str | Path) -> "Output":
+    def at(cls, out: str | Path | None) -> "Output":
+        out = out or os.environ.get("STUDY_OUT") or DEFAULT_OUT
         if is_remote(out):
             return cls(working_copy(str(out)), str(out))
         if "://" in str(out):
@@ -51,6 +55,11 @@ class Output:
         from study.store import Store
 
         return Store(join(self.url, "store") if self.url else self.path / "store")
+
+    @property
+    def tuned(self) -> Path:
+        """A file for each fit of a user's own Tuner, which has no plan to keep it from being cleaned."""
+        return self.path / "tune" / "fits"
 
     @property
     def database(self) -> Path | None:
@@ -81,6 +90,18 @@ class Output:
                     folder.fetch()
                 return folder
         raise StudyError(f"No study {study!r} has run in {self.location}{suggestion(study, names)}")
+
+
+def is_locked(lock: Path) -> bool:
+    from filelock import FileLock, Timeout
+
+    try:
+        with FileLock(lock, blocking=False):
+            return False
+    except Timeout:
+        return True
+    except OSError:  # A folder that can only be read.
+        return False
 
 
 def sqlite_uri(database: Path) -> str:
@@ -115,13 +136,21 @@ class StudyFolder:
             files = [file for file in self.path.rglob("[!.]*") if file.is_file() and file.name != "mlflow.json"]
             Bucket(self.output.url).upload_all(files, self.output.path)
 
-    def save_plan(self, plan: "Plan") -> None:
-        write_text(self.path / "plan.json", plan.model_dump_json())
+    def save_plan(self, plan: "Plan", name: str = "plan.json") -> None:
+        write_text(self.path / name, plan.model_dump_json())
 
-    def load_plan(self) -> "Plan":
-        from study.plan import Plan
+    def load_plan(self, name: str = "plan.json") -> "Plan":
+        from study.plan import FORMAT, Plan
 
-        return Plan.model_validate_json((self.path / "plan.json").read_bytes())
+        with contextlib.suppress(ValueError):
+            if (plan := Plan.model_validate_json((self.path / name).read_bytes())).format <= FORMAT:
+                return plan
+        raise StudyError(f"The plan in {self.location} is damaged, or from a newer medsweep; run that study again.")
+
+    @property
+    def is_searching(self) -> bool:
+        """Whether a search has begun, and its best are not yet in the plan."""
+        return (self.path / SEARCH_PLAN).exists()
 
     def save_mlflow_ids(self, experiment: str, runs: dict[str, str], **more: str) -> None:
         write_text(self.path / "mlflow.json", json.dumps({"experiment": experiment, "runs": runs, **more}))
@@ -149,15 +178,7 @@ class StudyFolder:
             yield
 
     def is_locked(self) -> bool:
-        from filelock import FileLock, Timeout
-
-        try:
-            with FileLock(self.path / ".lock", blocking=False):
-                return False
-        except Timeout:
-            return True
-        except OSError:  # A folder that can only be read.
-            return False
+        return is_locked(self.path / ".lock")
 
     def is_running(self) -> bool:
         """On S3 a run on another machine counts too, for up to two minutes after it was killed."""

@@ -9,6 +9,7 @@ from typing import Any
 from study.errors import StudyError, require_known
 from study.params import NO_METHOD, Resolved, parameter_names, resolve
 from study.pretraining import with_demo_weights
+from study.settings import setting_name
 from study.spec import StudySpec
 
 MAX_TRIALS = 20_000
@@ -31,9 +32,7 @@ class Point:
 
     @property
     def name(self) -> str:
-        """Names speak for themselves; numbers and the like need their axis."""
-        labels = (v if isinstance(v, str) and v != "none" else f"{axis}={v}" for axis, v in self.axes.items())
-        return " · ".join(labels) or self.resolved.common.method
+        return " · ".join(itertools.starmap(setting_name, self.axes.items())) or self.resolved.common.method
 
 
 def check_names(spec: StudySpec, methods: Iterable[object]) -> None:

@@ -25,7 +25,7 @@ def data_root() -> Path | None:
     return Path("data") if Path("data").is_dir() else None
 
 
-def locate(name: str, folder: Path, given: str | Path | None = None) -> Path:
+def locate(name: str, folder: Path, given: str | Path | None = None, pretraining: str | None = None) -> Path:
     """`given` if any; else `name` under the data root, or as a path from the study file's folder or from here."""
     if is_remote(given or name):
         return local_copy(str(given or name))
@@ -44,6 +44,8 @@ def locate(name: str, folder: Path, given: str | Path | None = None) -> Path:
     wanted = places[0] if given or root else path
     nearby = (str(path) for path in wanted.parent.glob("[!.]*"))
     rule = "--data must name a folder or file that exists" if given else "The study's data must exist (or give --data)"
+    if pretraining:
+        rule = f"A pretraining's data must exist (set $STUDY_DATA, or --set pretraining.{pretraining}.data.name=PATH)"
     raise StudyError(f"{rule}, and {str(wanted)!r} does not{suggestion(wanted, nearby)}")
 
 
@@ -63,7 +65,7 @@ def load_datasets(
         if demo:
             sources[used] = phantom_data(wanted.phantom, store.pixel_cache)
         else:
-            sources[used] = wanted, locate(wanted.name, folder, data if used is None else None)
+            sources[used] = wanted, locate(wanted.name, folder, data if used is None else None, used)
     datasets = {name: load_dataset(*source, views[name], store.pixel_cache) for name, source in sources.items()}
 
     # A backbone that has seen one of the study's images in pretraining would leak it into the test score.

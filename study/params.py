@@ -38,11 +38,17 @@ class Resolved:
         own = {f.name: getattr(self.config, f.name) for f in dataclasses.fields(self.config)}
         return self.common.model_dump() | {name: value for name, value in own.items() if name not in unused}
 
+    @property
+    def start(self) -> str:
+        """What the backbone starts from. In a method without one, `weights` is a parameter like any other."""
+        return self.params.get("weights", "none") if "backbone" in self.params else "none"
+
     @functools.cached_property
     def training(self) -> dict[str, Any]:
-        """The config's parameters that shape the fit."""
+        """The config's parameters that shape the fit, but for its start, which counts by content."""
         names = (f.name for f in dataclasses.fields(self.config) if not f.metadata.get("after_training"))
-        return {name: self.params[name] for name in names if name in self.params}
+        skipped = "weights" if "backbone" in self.params else None
+        return {name: self.params[name] for name in names if name in self.params and name != skipped}
 
 
 def find_method(name: object) -> type[Method]:

@@ -93,7 +93,7 @@ class Planner:
         start, awaits = self._start(resolved)
         recipe: dict[str, Any] = {
             "method": f"{method.__module__}:{method.__qualname__}",
-            "params": {key: value for key, value in resolved.training.items() if key != "weights"},
+            "params": resolved.training,
             "task": {key: value for key, value in dataclasses.asdict(task).items() if key != "start"},
             "pixels": pixels.key,
             "split": split_key,
@@ -135,7 +135,7 @@ class Planner:
         return self._stored[identity]
 
     def _start(self, resolved: Resolved) -> tuple[str | None, bool]:
-        weights = resolved.params.get("weights", "none")
+        weights = resolved.start
         if weights == "none":
             return None, False
         if weights in self.spec.pretraining:

@@ -4,22 +4,23 @@ from collections.abc import Iterator
 
 from study.errors import StudyError
 from study.params import Resolved, resolve
-from study.spec import PretrainingSpec, StudySpec
-
-PHANTOMS = "phantoms"
+from study.spec import PHANTOMS, PretrainingSpec, StudySpec
 
 
 def pretraining_of(child: Resolved, spec: StudySpec) -> Resolved:
     """It takes the child's backbone and, unless it has its own, the child's image size."""
-    defaults = {"method": "classifier", "image_size": child.config.image_size}
-    own = spec.pretraining[child.params["weights"]].params
-    return with_demo_weights(resolve(defaults | own | {"backbone": child.params["backbone"]}), spec)
+    defaults = {"method": "classifier", "image_size": child.config.image_size, "frozen": False}
+    own = spec.pretraining[child.start].params
+    resolved = resolve(defaults | own | {"backbone": child.params["backbone"]})
+    if "backbone" not in resolved.params or resolved.params.get("frozen"):
+        raise StudyError(f"Pretraining {child.start!r} must train a backbone, as classifier does.")
+    return with_demo_weights(resolved, spec)
 
 
 def ancestors(resolved: Resolved, spec: StudySpec) -> Iterator[tuple[str, Resolved]]:
     """Each pretraining behind `resolved`, by name, nearest first."""
     seen = set()
-    while (name := resolved.params.get("weights")) in spec.pretraining:
+    while (name := resolved.start) in spec.pretraining:
         if name in seen:
             raise StudyError(f"Pretraining {name!r} must not start from its own weights.")
         seen.add(name)
@@ -36,6 +37,6 @@ def with_phantom_pretraining(spec: StudySpec) -> StudySpec:
 
 
 def with_demo_weights(resolved: Resolved, spec: StudySpec) -> Resolved:
-    if PHANTOMS in spec.pretraining and resolved.params.get("weights") == "imagenet":
+    if PHANTOMS in spec.pretraining and resolved.start == "imagenet":
         return resolve(resolved.params | {"weights": PHANTOMS})
     return resolved

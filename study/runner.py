@@ -1,7 +1,7 @@
 """Carries out a plan: Ray Tune trains and MLflow mirrors, each in a process of its own, while this one watches."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
@@ -13,11 +13,12 @@ from study.errors import StudyError
 from study.execution.launch import Trainer, find_address, training
 from study.execution.shipping import methods_of
 from study.fit import recipe_of
-from study.folder import StudyFolder
+from study.folder import SEARCH_PLAN, StudyFolder
 from study.plan import Plan
 from study.planner import Planner
 from study.progress import Watcher
 from study.remote import Unreachable
+from study.search.arms import Arm
 from study.tracking.launch import mirroring
 from trainables import Task
 from trainables.parallel import check_parallel
@@ -31,11 +32,17 @@ class Prepared:
     plan: Plan
     planner: Planner
     folder: StudyFolder
+    arms: Sequence[Arm] = ()
 
     def watcher(self) -> Watcher:
         watcher = Watcher(self.folder.output.store, self.plan.fits)
         watcher.poll()
         return watcher
+
+    def save(self) -> None:
+        """Make this the plan that other commands and the mirror read."""
+        write_inputs(self.folder, self.planner.datasets[None], self.planner.splits)
+        self.folder.save_plan(self.plan)
 
     def counts(self, watcher: Watcher) -> dict[str, int]:
         """`stale` counts the missing fits that the store has from other training code."""
@@ -90,12 +97,11 @@ class Session:
         store.share_pixels({plan.fits[key].pixels for key in keys})
         for key in store.keys("progress") & set(keys):
             store.delete("progress", key)  # An earlier failure is tried again.
-        self._folder.save_plan(plan)
 
     def train(self, prepared: Prepared, keys: list[str]) -> None:
         self.ready(prepared, keys)
         if keys:
-            self.trainer.submit(_TRAIN, keys=keys)
+            self.trainer.submit(_TRAIN, prepared.plan, keys=keys)
             self._watch(prepared, keys)
 
     def complete(self, prepared: Prepared) -> Results:
@@ -104,10 +110,11 @@ class Session:
         watcher = _sound_fits(prepared)
         missing = [key for key, state in watcher.states.items() if state.status != "finished"]
         self.ready(prepared, missing)
-        self.display.introduce(prepared.counts(watcher))
+        self.display.introduce(plan, prepared.counts(watcher))
         if missing:
-            self.trainer.submit(_TRAIN, keys=missing)
-        write_inputs(folder, prepared.planner.datasets[None], prepared.planner.splits)
+            self.trainer.submit(_TRAIN, plan, keys=missing)
+        prepared.save()
+        (folder.path / SEARCH_PLAN).unlink(missing_ok=True)
         with mirroring(folder, self.display.say, live=bool(missing)):
             try:
                 if missing:
@@ -126,7 +133,7 @@ class Session:
 
     def _watch(self, prepared: Prepared, keys: list[str]) -> None:
         watcher, pause = prepared.watcher(), 2 if self._folder.output.url else 0.2 + len(keys) / 5000
-        with self.display.following(watcher) as refresh:
+        with self.display.following(prepared.plan, watcher) as refresh:
             is_busy = True
             while is_busy and not all(watcher.states[key].ended for key in keys):
                 time.sleep(pause)
@@ -137,7 +144,7 @@ class Session:
 
 @contextmanager
 def open_session(prepared: Prepared, quiet: bool, address: str | None = None) -> Iterator[Session]:
-    folder, display = prepared.folder, Display(prepared.plan, prepared.folder, quiet)
+    folder, display = prepared.folder, Display(prepared.folder, quiet)
     address = find_address(address)
     waiting = f"Waiting for another run of {folder.name} in this output folder to end."
     with folder.running(lambda: display.say(waiting)), ExitStack() as stack:

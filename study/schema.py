@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from study.params import Common, find_method
+from study.settings import value_text
 from study.spec import StudySpec
 
 Schema = dict[str, Any]
@@ -58,7 +59,7 @@ def _all_parameters(methods: list[str]) -> dict[str, Schema]:
             kind = {key: value for key, value in schema.items() if key not in ("default", "after_training")}
             if kind not in types[name]:
                 types[name].append(kind)
-            defaults[name][show_value(schema.get("default"))].append(method)
+            defaults[name][value_text(schema.get("default"))].append(method)
     own = {
         name: {
             "anyOf": kinds,
@@ -79,14 +80,9 @@ def _properties(config: type) -> dict[str, Schema]:
     return described
 
 
-def show_value(value: object) -> str:
-    """As it is written in a study file."""
-    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-
-
 def show_type(schema: Schema) -> str:
     if "anyOf" in schema:
         return " | ".join(map(show_type, schema["anyOf"]))
     if "const" in schema:
-        return show_value(schema["const"])
-    return " | ".join(map(show_value, schema["enum"])) if "enum" in schema else schema.get("type", "any")
+        return value_text(schema["const"])
+    return " | ".join(map(value_text, schema["enum"])) if "enum" in schema else schema.get("type", "any")

@@ -3,13 +3,15 @@
 import ast
 import functools
 import importlib.util
+import shutil
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from study.digest import digest
 
+_OURS = ("study", "trainables")
 _LOOP = ("trainables.loop", "study.analysis.metrics")
 
 
@@ -36,6 +38,31 @@ def source_files(*modules: str) -> dict[str, Path]:
             package = name if path.name == "__init__.py" else name.rpartition(".")[0]
             waiting += (importlib.util.resolve_name(imported, package) for imported in _read(path)[1])
     return found
+
+
+def own_sources(*modules: str) -> dict[str, Path]:
+    """What `modules` need beyond medsweep and installed libraries. Importing a module runs its packages too."""
+    found = {n: path for n, path in source_files(*modules).items() if n.partition(".")[0] not in _OURS}
+    packages = {name[:at] for name in found for at, letter in enumerate(name) if letter == "."} - set(modules)
+    return own_sources(*modules, *packages) if packages else dict(sorted(found.items()))
+
+
+def copy_sources(sources: Mapping[str, Path], target: Path) -> None:
+    """Lay the modules out under `target`, ready to import."""
+    for name, source in sources.items():
+        copy = target / file_name(name, source)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, copy)
+
+
+def file_name(module: str, source: Path) -> str:
+    return module.replace(".", "/") + ("/__init__.py" if source.name == "__init__.py" else ".py")
+
+
+def import_from(folder: str | Path) -> None:
+    """A study's own methods lie beside its file."""
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
 
 
 def _locate(name: str, own: set[str]) -> Path | None:

@@ -13,6 +13,9 @@ from study.validation import Section
 Params = dict[str, Any]
 Axis = list[Any] | dict[str, Params]
 
+PHANTOMS = "phantoms"
+"""The pretraining that stands in for ImageNet in a demo."""
+
 
 class PretrainingSpec(Section):
     """A fit on other data, whose backbone starts each fit that names it in `weights`."""

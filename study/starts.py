@@ -34,9 +34,10 @@ class Download:
 
 def find_download(weights: str, backbone: str, folder: Path, pretrainings: Iterable[str]) -> Download:
     """A relative path is looked for beside the study file, then in the working directory."""
+    code = code_digest(pretrained.__name__)
     if weights == "imagenet":
-        # timm decides which published weights a name stands for.
-        file, content = None, _timm_version()
+        # timm decides which published weights a name stands for, so here it counts as code.
+        file, content, code = None, weights, digest(code, _timm_version())
     else:
         path = Path(weights).expanduser()
         file = next((place.absolute() for place in (folder / path, path) if place.is_file()), None)
@@ -45,7 +46,7 @@ def find_download(weights: str, backbone: str, folder: Path, pretrainings: Itera
             raise StudyError(f"{rule}, not {weights!r}{suggestion(weights, ['none', 'imagenet', *pretrainings])}")
         status = file.stat()
         content = _content(file, status.st_size, status.st_ctime_ns)
-    return Download(f"{digest(backbone, content)}-{code_digest(pretrained.__name__)[:12]}", backbone, file)
+    return Download(f"{digest(backbone, content)}-{code[:12]}", backbone, file)
 
 
 @functools.cache

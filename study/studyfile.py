@@ -16,6 +16,8 @@ from study.validation import explain
 
 # Their values are taken as typed: to YAML, `*.txt`, `01`, `yes` and `a #1` all mean something else.
 _TEXT_KEYS = re.compile(r"description|select|(.*\.)?data(\.(name|table|positive|rename\..+|columns\..+))?")
+# Shortening a run does not change what its arms are.
+_BUDGET = ("epochs", "steps")
 
 
 class _Loader(yaml.SafeLoader):
@@ -75,10 +77,12 @@ def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
 
 def override(spec: StudySpec, overrides: Mapping[str, Any], where: str) -> StudySpec:
     """A field's name, dotted or not, sets that field. Any other key is an axis or a parameter."""
-    document = copy.deepcopy(spec.model_dump(exclude_unset=True))
+    document, pinned = copy.deepcopy(spec.model_dump(exclude_unset=True)), {}
     for key, value in overrides.items():
         *parents, leaf = key.split(".")
-        if parents or key in StudySpec.model_fields:
+        if key in StudySpec.model_fields and value is None:
+            document.pop(key, None)
+        elif parents or key in StudySpec.model_fields:
             section = document
             for parent in parents:
                 section[parent] = section.get(parent) or {}
@@ -87,8 +91,12 @@ def override(spec: StudySpec, overrides: Mapping[str, Any], where: str) -> Study
                     raise StudyError(f"In {where}, {key} cannot be set, since {parent} has no keys.")
             section[leaf] = value
         else:
-            (document.get("search") or {}).get("space", {}).pop(key, None)
-            _set_parameter(document.setdefault("params", {}), document.setdefault("grid", {}), key, value)
+            pinned[key] = value
+    document = _validate(document, where).model_dump(exclude_unset=True)
+    for key, value in pinned.items():
+        (document.get("search") or {}).get("space", {}).pop(key, None)
+        _set_parameter(document.setdefault("params", {}), document.setdefault("grid", {}), key, value)
+    _overrule_arms(document, pinned)
     return _validate(document, where)
 
 
@@ -98,12 +106,23 @@ def _set_parameter(params: dict[str, Any], grid: dict[str, Any], key: str, value
         for name in values:
             require_known(str(name), arms, f"{key} must be one of its arms")
         grid[key] = {str(name): arms[str(name)] for name in values}
-        return
-    for axis in grid.values():
-        for arm in axis.values() if isinstance(axis, dict) else ():
-            arm.pop(key, None)
-    if key in grid or values is value:
+    elif key in grid or values is value:
         params.pop(key, None)
         grid[key] = values
     else:
         params[key] = value
+
+
+def _overrule_arms(document: dict[str, Any], pinned: dict[str, Any]) -> None:
+    """An arm that loses a value of its own says so in its name, or `vgg16` could head a ResNet's scores."""
+    baseline = document.get("baseline", {})
+    for axis, arms in document.get("grid", {}).items():
+        if isinstance(arms, dict) and all(isinstance(arm, dict) for arm in arms.values()):
+            renamed = {}
+            for name, arm in arms.items():
+                lost = [key for key, value in pinned.items() if arm.pop(key, value) != value and key not in _BUDGET]
+                label = f"{name} ({', '.join(lost)} overridden)" if lost else name
+                renamed[label] = arm
+                if str(baseline.get(axis)) == name:
+                    baseline[axis] = label
+            document["grid"][axis] = renamed

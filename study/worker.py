@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +13,9 @@ import numpy as np
 import torch
 
 from study.analysis.metrics import METRICS, compute_metrics
+from study.data.cache import Cache
 from study.digest import digest
+from study.features import pooled
 from study.fit import Fit
 from study.progress import note_progress, record_failure
 from study.provenance import provenance
@@ -192,7 +195,7 @@ def job_for(store: Store, fit: Fit) -> Job:
         raise RuntimeError("this node's training code differs from the code that the run was planned with")
     start = None
     if fit.start:
-        weights = _require(store, "weights", fit.start).arrays
+        weights = require(store, "weights", fit.start).arrays
         start = backbone_of({name: torch.from_numpy(value) for name, value in weights.items()})
     task = Task(**{**fit.task, "classes": tuple(fit.task["classes"])}, start=start)
 
@@ -206,14 +209,15 @@ def job_for(store: Store, fit: Fit) -> Job:
         task=task,
         pixels=store.pixels(fit.pixels),
         pixels_key=fit.pixels,
-        **_require(store, "splits", fit.split).arrays,
+        **require(store, "splits", fit.split).arrays,
         seed=fit.seed,
         measure=measure,
         select=fit.select,
+        pool=functools.partial(pooled, Cache(store.pixel_cache), fit.code),
     )
 
 
-def _require(store: Store, kind: Kind, key: str) -> Entry:
+def require(store: Store, kind: Kind, key: str) -> Entry:
     if (entry := store.read(kind, key)) is None:
         raise FileNotFoundError(f"the store's {kind}/{key} is missing or damaged")
     return entry

@@ -55,7 +55,7 @@ def cli(*arguments, cwd=None, env=None):
 
 def train_here(study):
     """A loaded study's results, from the real worker but without the seconds that Ray and MLflow take to start."""
-    from study.analysis.files import write_inputs, write_results
+    from study.analysis.files import write_results
     from study.analysis.results import collect_results
     from study.worker import do_fits
 
@@ -63,8 +63,7 @@ def train_here(study):
     plan, folder, store = prepared.plan, prepared.folder, prepared.folder.output.store
     for download in prepared.planner.downloads.values():
         download.fetch(store)
-    folder.save_plan(plan)
-    write_inputs(folder, prepared.planner.datasets[None], prepared.planner.splits)
+    prepared.save()
     for fit in plan.fits.values():
         if store.read("records", fit.key) is None:
             do_fits(store, [fit], threads=1)

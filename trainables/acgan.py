@@ -31,7 +31,6 @@ class ACGANConfig(Training):
     source_warmup: float = PRESET
 
     image_size: int = PRESET
-    epochs: int | None = PRESET
     batch_size: int = PRESET
     lr: float = PRESET
     beta1: float = 0.5

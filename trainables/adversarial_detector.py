@@ -25,7 +25,6 @@ class AdversarialConfig(DetectorConfig, Training):
     clip_weights: float = PRESET
     width: int = PRESET
 
-    epochs: int | None = None
     batch_size: int = 16
     optimizer: OptimizerName = PRESET
     lr: float = PRESET

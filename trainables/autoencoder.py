@@ -31,7 +31,6 @@ class AutoencoderConfig(DetectorConfig, Training):
 
     image_size: int = 244  # The square with the area of the paper's 200 × 300.
     density: Literal["kde", "histogram", "latent"] = PRESET  # type: ignore[assignment]
-    epochs: int | None = None
     batch_size: int = 16
 
     def __post_init__(self) -> None:

@@ -42,11 +42,5 @@ class Classifier(Supervised[C]):
         """Further networks that the classifier's optimiser trains."""
         return []
 
-    def step(self, images: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        images, labels = self.with_hard_examples(images, labels)
-        loss = self.class_loss(self.score(images), images, labels)
-        self.optimizer.minimize(loss)
-        return {"class": loss}
-
     def score(self, images: Tensor) -> Tensor:
         return self.head(self.feature(self.embed(images)))

@@ -42,7 +42,7 @@ class Config(View):
 class Training(Config):
     """What the loop needs to take steps. A fit ends at `epochs` or at `steps`, whichever comes first."""
 
-    epochs: int | None = 200
+    epochs: int | None = PRESET
     steps: int | None = None
     batch_size: int = 8
     patience: int | None = None
@@ -65,10 +65,10 @@ class Training(Config):
     augment_probability: float = 1.0
 
     def __post_init__(self) -> None:
+        self.preset_budget(epochs=200)
         super().__post_init__()
         for name in ("epochs", "steps", "patience"):
             self.require(name, getattr(self, name) is None or getattr(self, name) >= 1, "at least 1")
-        self.require("epochs", (self.epochs, self.steps) != (None, None), "set when steps is not")
         self.require("batch_size", self.batch_size >= 2, "at least 2")
         self.require("lr", self.lr > 0, "above 0")
         self.require("beta1", 0 <= self.beta1 < 1, "at least 0 and below 1")

@@ -1,7 +1,8 @@
-"""Wide convolutions on small maps as one matrix product, for CPUs.
+"""Convolutions for CPUs, in the two cases where PyTorch's own choice of kernel is slow.
 
 oneDNN repacks a convolution's weights three times a step. Where the weights outnumber the activations, as in a
 ResNet's last stages at batch 8, the repacking costs more than the arithmetic; a matrix product needs none.
+And on one thread PyTorch gives small float32 batches of 1×1 convolutions to MKL, which on AMD runs at half speed.
 """
 
 import functools
@@ -15,20 +16,28 @@ _FEWEST_CHANNELS = 128
 _MOST_POSITIONS = 800
 
 
-def use_matrix_products(network: nn.Module) -> None:
+def use_quick_convolutions(network: nn.Module) -> None:
     """Switch the layers that can gain. Their weights must be channels-last, and keep their names."""
     for layer in network.modules():
-        if type(layer) is nn.Conv2d and layer.in_channels >= _FEWEST_CHANNELS:
+        if type(layer) is nn.Conv2d:
             is_plain = layer.groups == 1 and layer.dilation == (1, 1) and layer.padding_mode == "zeros"
             if is_plain and not isinstance(layer.padding, str):
-                layer.__class__ = _ProductConv2d
+                layer.__class__ = _QuickConv2d
 
 
-class _ProductConv2d(nn.Conv2d):
+class _QuickConv2d(nn.Conv2d):
     def forward(self, maps: Tensor) -> Tensor:
+        is_wide, positions = self.in_channels >= _FEWEST_CHANNELS, maps.numel() // self.in_channels
+        if self.training and is_wide and positions <= _MOST_POSITIONS * self.stride[0] * self.stride[1]:
+            return self._product(maps)
+        is_float32 = maps.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+        if self.kernel_size == (1, 1) and is_float32 and torch.backends.mkldnn.is_available():
+            padding: Any = self.padding
+            return torch.mkldnn_convolution(maps, self.weight, self.bias, padding, self.stride, (1, 1), 1)
+        return super().forward(maps)
+
+    def _product(self, maps: Tensor) -> Tensor:
         batch, channels, height, width = maps.shape
-        if not self.training or batch * height * width > _MOST_POSITIONS * self.stride[0] * self.stride[1]:
-            return super().forward(maps)
         shape, *indices = _patch_indices(batch, height, width, self.kernel_size, self.stride, self.padding)
         rows = maps.permute(0, 2, 3, 1).reshape(-1, channels)
         if (self.kernel_size, self.stride, self.padding) != ((1, 1), (1, 1), (0, 0)):

@@ -18,8 +18,6 @@ from trainables.config import Config, after_training
 from trainables.method import Arrays, Batches, Method, Task
 from trainables.networks.layers import Fitted
 
-_EXAMPLES = 8
-
 
 @dataclass(frozen=True, kw_only=True)
 class DetectorConfig(Config):
@@ -121,7 +119,7 @@ class Detector(Method[D]):
         target = reference.target.cpu().numpy()
         seen = torch.cat([self.density(self.features(images)) for images, _ in batches()]).cpu().numpy()
         distances = {f"train_{name}": densities.distance(name, target, seen) for name in densities.DISTANCES}
-        return {"grid": grid.cpu().numpy(), "density": target, "example_densities": seen[:_EXAMPLES], **distances}
+        return {"grid": grid.cpu().numpy(), "density": target, **distances}
 
     def score(self, images: Tensor) -> Tensor:
         return self.density(self.features(images))

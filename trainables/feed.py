@@ -1,7 +1,8 @@
 """Turns rows of a pixel store into a method's inputs, on the device."""
 
+import functools
 import warnings
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -13,7 +14,15 @@ from trainables.method import Method
 from trainables.runtime import Runtime
 
 _KEPT = 4
+_BATCHES_A_PART = 8
 _shared: dict[Hashable, Tensor] = {}
+
+Pool = Callable[[str, Sequence[Callable[[], np.ndarray]]], list[np.ndarray]]
+"""Gives each maker's result. Processes that ask under one name may divide the makers among themselves."""
+
+
+def alone(name: str, makers: Sequence[Callable[[], np.ndarray]]) -> list[np.ndarray]:
+    return [make() for make in makers]
 
 
 def _share(key: Hashable, make: Callable[[], Tensor]) -> Tensor:
@@ -43,7 +52,7 @@ def scoring_batch(image_size: int, device: str) -> int:
 class Feed:
     """`pixels` is (images, channels, size, size) uint8, and `pixels_key` names its content."""
 
-    def __init__(self, pixels: np.ndarray, pixels_key: Hashable, method: Method, runtime: Runtime) -> None:
+    def __init__(self, pixels: np.ndarray, pixels_key: Hashable, method: Method, runtime: Runtime, pool: Pool) -> None:
         self._method, self._runtime = method, runtime
         with warnings.catch_warnings(action="ignore"):  # The store is mapped read-only, and only read.
             self._pixels = torch.from_numpy(pixels)
@@ -53,7 +62,8 @@ class Feed:
         self._training = config if isinstance(config, Training) and augments(config) else None
         self._features: Tensor | None = None
         if (encoder := method.encoder_key()) is not None:
-            self._features = _share((pixels_key, encoder, runtime), self._encode_all)
+            name = repr((pixels_key, encoder, runtime))
+            self._features = _share(name, lambda: self._encode_all(name, pool))
 
     def take(self, rows: Tensor) -> Tensor:
         """The raw material of a training batch, for `prepare`."""
@@ -82,8 +92,14 @@ class Feed:
     def _take_pixels(self, rows: Tensor) -> Tensor:
         return self._pixels.index_select(0, rows.to(self._pixels.device)).to(self._runtime.device)
 
-    @torch.no_grad()
-    def _encode_all(self) -> Tensor:
+    def _encode_all(self, name: str, pool: Pool) -> Tensor:
         self._method.eval()
-        rows = torch.arange(len(self._pixels), device=self._runtime.device)
-        return torch.cat([features for features, _ in self.plain(rows)])
+        device = self._runtime.device
+        size = _BATCHES_A_PART * scoring_batch(self._pixels.shape[-1], device)
+        parts = torch.arange(len(self._pixels), device=device).split(size)
+        features = pool(name, [functools.partial(self._encode, rows) for rows in parts])
+        return torch.from_numpy(np.concatenate(features)).to(device)
+
+    @torch.no_grad()
+    def _encode(self, rows: Tensor) -> np.ndarray:
+        return torch.cat([features for features, _ in self.plain(rows)]).cpu().numpy()

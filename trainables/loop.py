@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 
 from trainables.config import Config, Training
-from trainables.convolutions import use_matrix_products
-from trainables.feed import Feed
+from trainables.convolutions import use_quick_convolutions
+from trainables.dropout import use_quick_dropout
+from trainables.feed import Feed, Pool, alone
 from trainables.graphs import GraphedStep
 from trainables.method import Arrays, Method, Task
 from trainables.runtime import Runtime
@@ -45,6 +46,7 @@ class Job:
     seed: int
     measure: Callable[[np.ndarray, np.ndarray, np.ndarray], dict[str, float]]
     select: str
+    pool: Pool = alone
 
 
 @dataclass
@@ -82,9 +84,11 @@ class Run:
         with torch.device(runtime.device):
             self.method = job.method(job.config, job.task)
         self.method.to(memory_format=runtime.memory_format)
-        if runtime.device == "cpu" and runtime.channels_last:
-            use_matrix_products(self.method)
-        self.feed = Feed(job.pixels, job.pixels_key, self.method, runtime)
+        if runtime.device == "cpu":
+            use_quick_dropout(self.method)
+            if runtime.channels_last:
+                use_quick_convolutions(self.method)
+        self.feed = Feed(job.pixels, job.pixels_key, self.method, runtime, job.pool)
         # Seeded anew, so that methods of unequal size still draw the same augmentations.
         self._random.manual_seed(job.seed + 2**32)
 

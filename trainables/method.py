@@ -87,7 +87,7 @@ class Method(nn.Module, Generic[C]):
         return None
 
     def encoder_key(self) -> Hashable:
-        """Names a fixed `encode`, whose results fits with equal keys then share. None without one."""
+        """Names a fixed `encode`, whose results are stored and shared under the key's `repr`. None without one."""
         return None
 
     def encode(self, images: Tensor) -> Tensor:

@@ -22,10 +22,10 @@ class Optimizer:
         """Made at first use. AdaGrad lays out its sums at once, and the weights' layout changes after `__init__`."""
         return _create_rule(self.weights, self._config)
 
-    def minimize(self, loss: Tensor, retain_graph: bool = False) -> None:
+    def minimize(self, loss: Tensor) -> None:
         """One update. Gradients pass through other networks in `loss`, but none is computed for them."""
         with torch.autocast(loss.device.type, enabled=False):
-            loss.backward(inputs=self.weights, retain_graph=retain_graph)
+            loss.backward(inputs=self.weights)
             if self.clip_norm is not None:
                 nn.utils.clip_grad_norm_(self.weights, self.clip_norm, foreach=True)
             self.rule.step()

@@ -69,8 +69,8 @@ class ParallelRun(Run):
             if clip_norm is not None:
                 nn.utils.clip_grad_norm_(optimizer.weights, clip_norm, foreach=True)
 
-        def weighted(loss: Tensor, retain_graph: bool = False) -> None:
-            minimize(loss * self._weight, retain_graph)
+        def weighted(loss: Tensor) -> None:
+            minimize(loss * self._weight)
 
         optimizer.minimize, optimizer.clip_norm = weighted, None  # type: ignore[method-assign]
         optimizer.rule.register_step_pre_hook(before_update)

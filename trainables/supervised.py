@@ -13,6 +13,7 @@ from trainables.losses import class_losses, focal_losses
 from trainables.method import Method, Task
 from trainables.networks.backbones import Backbone, backbone_work, check_backbone
 from trainables.networks.layers import batch_norm_set
+from trainables.optimizers import Optimizer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,9 +47,10 @@ S = TypeVar("S", bound=SupervisedConfig)
 
 
 class Supervised(Method[S]):
-    """A step calls `with_hard_examples` on its batch, then `class_loss` on the logits of the result."""
+    """A subclass's own step calls `with_hard_examples` on its batch, then `class_loss` on the logits of the result."""
 
     backbone: Backbone
+    optimizer: Optimizer
     hard_inputs: Tensor
     hard_labels: Tensor
 
@@ -68,6 +70,12 @@ class Supervised(Method[S]):
         if task.multilabel and config.loss == "focal":
             raise ValueError("loss focal needs one label an image, and this data is multi-label")
         return super().learns_from(config, task, labels)
+
+    def step(self, images: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        images, labels = self.with_hard_examples(images, labels)
+        loss = self.class_loss(self.score(images), images, labels)
+        self.optimizer.minimize(loss)
+        return {"class": loss}
 
     def phase_at(self, step: int, steps: int) -> Hashable:
         if step == 0:

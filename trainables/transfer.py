@@ -25,7 +25,6 @@ class TransferConfig(SupervisedConfig):
     head: Literal["mlp", "linear"] = "mlp"
     dropout: float = 0.5
 
-    epochs: int | None = PRESET
     batch_size: int = 32
     lr: float = PRESET
     weight_decay: float = 1e-5
@@ -79,12 +78,6 @@ class Transfer(Supervised[TransferConfig]):
 
     def encode(self, images: Tensor) -> Tensor:
         return self.backbone(images) if self.config.frozen else images
-
-    def step(self, inputs: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        inputs, labels = self.with_hard_examples(inputs, labels)
-        loss = self.class_loss(self.score(inputs), inputs, labels)
-        self.optimizer.minimize(loss)
-        return {"class": loss}
 
     def score(self, inputs: Tensor) -> Tensor:
         return self.head(inputs if self.config.frozen else self.embed(inputs))

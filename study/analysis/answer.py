@@ -6,9 +6,10 @@ from collections import Counter
 from study.analysis.comparisons import Comparison
 from study.analysis.results import Results
 from study.analysis.selection import choose
-from study.analysis.selectors import CANDIDATE, protocol_of, value_text
+from study.analysis.selectors import CANDIDATE, protocol_of
 from study.analysis.statistics import MOST_REPEATS, POWER
 from study.plan import Cell
+from study.settings import setting_name
 
 _VERBS = {"better": "beats", "worse": "is worse than"}
 
@@ -41,10 +42,6 @@ def baseline_name(row: Comparison) -> str:
 def _apart(cell: Cell, other: Cell) -> str:
     own = {name: value for name, value in cell.axes.items() if name != CANDIDATE}
     return " · ".join(setting_name(name, value) for name, value in own.items() if value != other.axes[name])
-
-
-def setting_name(axis: str, value: object) -> str:
-    return value if isinstance(value, str) and value != "none" else f"{axis}={value_text(value)}"
 
 
 def _findings(results: Results, compared: list[Comparison]) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from study.analysis.selectors import is_leaky
 from study.plan import Cell, Plan
+from study.spec import PHANTOMS
 
 
 def caveats(plan: Plan, cells: Iterable[Cell]) -> list[str]:
@@ -33,7 +34,8 @@ def _found(plan: Plan, cells: list[Cell]) -> dict[str, str]:
 
 
 def _starts_from_phantoms(plan: Plan, cell: Cell) -> bool:
+    """In a demo the phantoms stand in for ImageNet, which is also where a pretraining starts by default."""
     weights = cell.params.get("weights")
-    while weights != "phantoms" and weights in plan.spec.pretraining:
+    while weights != PHANTOMS and weights in plan.spec.pretraining:
         weights = plan.spec.pretraining[weights].params.get("weights", "imagenet")
-    return weights == "phantoms" or (weights == "imagenet" and "phantoms" in plan.spec.pretraining)
+    return weights == PHANTOMS or (weights == "imagenet" and PHANTOMS in plan.spec.pretraining)

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 
 from study.analysis.metrics import METRICS, THRESHOLD_METRICS, compute_metrics, indicators
 from study.data.summary import DataSummary
@@ -24,6 +25,12 @@ def threshold_metrics(truth: np.ndarray, scores: np.ndarray, threshold: float) -
     called = scores > threshold
     shares = (float(right.mean()) if len(right) else math.nan for right in (called[truth], ~called[~truth]))
     return dict(zip(THRESHOLD_METRICS, shares, strict=True))
+
+
+def patient_codes(patients: pd.Series) -> np.ndarray | None:
+    """An image without a patient is a case of its own. Data that names no patients has no cases."""
+    codes, names = pd.factorize(patients)
+    return np.where(codes < 0, len(names) + np.arange(len(codes)), codes) if len(names) else None
 
 
 class Patients:

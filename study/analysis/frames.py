@@ -9,9 +9,10 @@ from scipy.special import stdtrit
 
 from study.analysis.caveats import marks
 from study.analysis.comparisons import COLUMNS
-from study.analysis.selectors import CANDIDATE, is_leaky, protocol_of, value_text
+from study.analysis.selectors import CANDIDATE, is_leaky, protocol_of
 from study.analysis.statistics import ALPHA, NO_SPREAD
 from study.plan import Cell
+from study.settings import value_text
 
 if TYPE_CHECKING:
     from study.analysis.results import Results
@@ -48,27 +49,22 @@ def read_search(results: "Results", name: str = "search") -> pd.DataFrame | None
 
 def with_search(results: "Results", trials: pd.DataFrame) -> pd.DataFrame:
     """Appends the exploratory trials, each with its arm's settings and its own proposals."""
-    if (spec := results.plan.spec.search) is None:
+    if results.plan.spec.search is None:
         return trials
     rows = trials.assign(phase="confirm").to_dict("records")
     if (search := read_search(results)) is not None:
         arms = {arm_name(cell): cell for cell in results.plan.cells.values()}
-        selected = f"val_{results.plan.spec.select}"
+        own = ("trial", "number", "status", "seconds", "steps_trained", "error", f"val_{results.plan.spec.select}")
         for tried in search.to_dict("records"):
-            arm = arms.get(tried["arm"])
-            settings = (arm.params | arm.axes if arm else {}) | {name: tried.get(name) for name in spec.space}
+            arm = arms.get(name_of_arm := tried.pop("arm"))
+            settings = {name: value for name, value in tried.items() if name not in own} | (arm.axes if arm else {})
             rows.append(
                 {_column(name): value for name, value in settings.items() if name != CANDIDATE}
                 | (_marks(results, arm) if arm else {"synthetic": results.plan.synthetic})
-                | {name: tried.get(name) for name in ("trial", "number", "status", "seconds", "error", selected)}
-                | {
-                    "cell_name": tried["arm"],
-                    "repeat": 0,
-                    "phase": "search",
-                    "steps_trained": tried.get("steps_trained"),
-                }
+                | {name: tried.get(name) for name in own}
+                | {"cell_name": name_of_arm, "repeat": 0, "phase": "search"}
             )
-    return _typed(rows)
+    return typed(rows)
 
 
 def arm_name(cell: Cell) -> str:
@@ -112,7 +108,7 @@ def _cell_columns(results: "Results", cells: Sequence[Cell], with_params: bool =
         named = {_column(name): value for name, value in settings.items()}
         return {"cell": cell.id, "cell_name": cell.name, **named, **_marks(results, cell)}
 
-    return _typed([row(cell) for cell in cells])
+    return typed([row(cell) for cell in cells])
 
 
 def _marks(results: "Results", cell: Cell) -> dict[str, Any]:
@@ -124,7 +120,7 @@ def _column(name: str) -> str:
     return f"param_{name}" if name in _OURS or name.startswith(("val_", "test_", "param_")) else name
 
 
-def _typed(rows: list[dict[str, Any]]) -> pd.DataFrame:
+def typed(rows: list[dict[str, Any]]) -> pd.DataFrame:
     names = dict.fromkeys(name for row in rows for name in row)
     return pd.DataFrame({name: _one_type(row.get(name) for row in rows) for name in names})
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from study.analysis.comparisons import untestable
 from study.analysis.results import Results
-from study.analysis.selectors import Counterparts, choices, matches, protocol_of, value_text
-from study.analysis.spec import Claim, Figure, PaperSpec
+from study.analysis.selectors import Counterparts, choices, matches, protocol_of
+from study.analysis.spec import Claim, Figure, PaperSpec, Selector
 from study.analysis.statistics import ALPHA, holm
 from study.plan import Cell
+from study.settings import value_text
 
 
 @dataclass(frozen=True)
@@ -118,9 +119,11 @@ def differences(results: Results, paper: PaperSpec) -> list[str]:
             found.append(f"The data may differ: the paper used {paper.data.name}, and this run {data.name}.")
     if paper.protocol and paper.protocol not in results.protocols:
         found.append(f"The split differs: the paper's protocol is {paper.protocol}, and ours {results.protocols[0]}.")
-    for name, theirs in paper.budget.items():
+    # Either of the two can end a fit, so the one that the paper does not give must be unset.
+    unset: Selector = {"epochs": None, "steps": None} if {"epochs", "steps"} & set(paper.budget) else {}
+    for name, theirs in (unset | paper.budget).items():
         others = (cell for cell in results.arms if name in cell.params and not matches(cell, {name: theirs}))
         if ours := dict.fromkeys(value_text(cell.params[name]) for cell in others):
-            printed = " or ".join(map(value_text, choices(theirs)))
+            printed = "not set" if theirs is None else " or ".join(map(value_text, choices(theirs)))
             found.append(f"The budget differs: {name} is {' or '.join(ours)} here, and {printed} in the paper.")
     return found

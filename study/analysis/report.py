@@ -5,8 +5,8 @@ from study.analysis.answer import answer
 from study.analysis.caveats import caveats
 from study.analysis.charts import all_charts
 from study.analysis.results import Results
-from study.analysis.selectors import value_text
 from study.analysis.tables import all_tables, failures_table
+from study.settings import value_text
 
 
 def build_report(results: Results) -> Report:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from study.analysis import frames
+from study.analysis.clinical import patient_codes
 from study.analysis.comparisons import Comparison, compare
 from study.analysis.evidence import Evidence
 from study.analysis.metrics import clinical_names, metric_names
@@ -127,7 +128,7 @@ class Results:
 
 def collect_results(folder: StudyFolder, plan: Plan) -> Results:
     images, splits = (pd.read_parquet(folder.path / f"{name}.parquet") for name in ("images", "splits"))
-    reader = TrialReader(folder.output.store, plan, _patients(images))
+    reader = TrialReader(folder.output.store, plan, patient_codes(images["patient"]))
     with _one_thread():
         return Results(plan, folder, {trial.id: reader.read(trial) for trial in plan.trials}, images, splits)
 
@@ -143,9 +144,3 @@ def _one_thread() -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(threads)
-
-
-def _patients(images: pd.DataFrame) -> np.ndarray | None:
-    """An image without a patient is a case of its own. Data that names no patients has no cases."""
-    codes, names = pd.factorize(images["patient"])
-    return np.where(codes < 0, len(names) + np.arange(len(codes)), codes) if len(names) else None

@@ -61,8 +61,3 @@ def _place(axes: dict[str, Any]) -> tuple:
 def _key(value: object) -> str:
     """An arm named 1 is text in the grid and a number in a selector, and 1 and 1.0 are one setting."""
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
-
-
-def value_text(value: object) -> str:
-    """As a study file would have it."""
-    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)

@@ -31,14 +31,14 @@ class Estimate:
     @classmethod
     def of_redrawn(cls, values: np.ndarray, test_to_train: float) -> "Estimate":
         """Nadeau and Bengio's correction, from "Inference for the Generalization Error"."""
-        mean, sd = _moments(values)
+        mean, sd = moments(values)
         return cls(len(values), mean, sd, test_to_train * sd**2)
 
     @classmethod
     def of_fixed(cls, values: np.ndarray, patients_variance: float, patients: int) -> "Estimate":
         """Repeats on one test set show nothing of the luck of its draw, so the bootstrap's variance is added."""
         degrees = max(patients - 1, 1)
-        return cls(len(values), *_moments(values), patients_variance * patients / degrees, degrees)
+        return cls(len(values), *moments(values), patients_variance * patients / degrees, degrees)
 
     @property
     def testable(self) -> bool:
@@ -82,7 +82,7 @@ class Estimate:
         return (own + self.shared) ** 2 / (own**2 / (n - 1) + self.shared**2 / self.shared_degrees)
 
 
-def _moments(values: np.ndarray) -> tuple[float, float]:
+def moments(values: np.ndarray) -> tuple[float, float]:
     """One undefined value makes both undefined: the others alone would flatter."""
     mean = float(values.mean()) if len(values) else math.nan
     return mean, float(values.std(ddof=1)) if len(values) > 1 else math.nan

@@ -7,6 +7,7 @@ from study.analysis.caveats import marks
 from study.errors import StudyError
 from study.folder import Output, StudyFolder
 from study.progress import Watcher
+from study.search.journal import Journal
 
 _STATUSES = ("finished", "running", "interrupted", "failed", "pending")
 _MOST_FITS = 20
@@ -22,7 +23,10 @@ class FitStatus:
 
 @dataclass(frozen=True)
 class StudyStatus:
-    """`trials` has a count for each status, `done` the share of the work, and `fits` those begun but not finished."""
+    """`trials` has a count for each status, `done` the share of the work, and `fits` those begun but not finished.
+
+    `searched` counts the ended trials of a search that is under way. The rest then describes the plan before it.
+    """
 
     study: str
     state: str
@@ -30,6 +34,7 @@ class StudyStatus:
     trials: dict[str, int]
     done: float
     fits: list[FitStatus]
+    searched: int | None
 
     def lines(self) -> list[str]:
         others = "".join(f", {count:,} {name}" for name, count in self.trials.items() if count and name != "finished")
@@ -39,7 +44,9 @@ class StudyStatus:
             f"{self.done:.0%} of the work",
             *(f"  {fit.status:11} {fit.name}: {fit.error or f'{fit.done:.0%}'}" for fit in self.fits[:_MOST_FITS]),
         ]
-        if len(self.fits) > _MOST_FITS:
+        if self.searched is not None:
+            lines[1:] = [f"Searching: {self.searched:,} trials have ended. The best are confirmed afterwards."]
+        elif len(self.fits) > _MOST_FITS:
             lines.append(f"  and {len(self.fits) - _MOST_FITS:,} more")
         if self.state == "incomplete":
             lines.append("No run is going on. The command that started the study does the rest.")
@@ -63,12 +70,14 @@ def status_of(folder: StudyFolder) -> StudyStatus:
         done = 1.0 if status == "finished" else state.facts.get("done", 0.0)
         fits[key] = FitStatus(plan.fits[key].name, status, done, state.facts.get("error"))
     counts = Counter(fits[trial.fit].status for trial in plan.trials)
+    is_complete = counts["finished"] == len(plan.trials) and not folder.is_searching
     work = sum(fit.work for fit in plan.fits.values())
     return StudyStatus(
         study=plan.name,
-        state="running" if is_running else "complete" if counts["finished"] == len(plan.trials) else "incomplete",
+        state="running" if is_running else "complete" if is_complete else "incomplete",
         caveats=marks(plan, plan.cells.values()),
         trials={status: counts[status] for status in _STATUSES},
         done=sum(plan.fits[key].work * fit.done for key, fit in fits.items()) / (work or 1),
         fits=[fit for fit in fits.values() if fit.status not in ("finished", "pending")],
+        searched=sum(a.status != "running" for a in Journal.load(folder).attempts) if folder.is_searching else None,
     )

@@ -3,18 +3,21 @@
 import math
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from dashboards.content import Table
-from study.analysis.answer import baseline_name, setting_name
+from study.analysis.answer import baseline_name
 from study.analysis.caveats import caveats
 from study.analysis.comparisons import Comparison
 from study.analysis.metrics import clinical_names
 from study.analysis.paper import differences, figures_beside, judge_claims
 from study.analysis.results import Results
 from study.analysis.selection import best_cell
-from study.analysis.selectors import CANDIDATE, choices, is_leaky, value_text
-from study.analysis.spec import AnalysisSpec, Selector
-from study.analysis.statistics import ALPHA, MOST_REPEATS, POWER
+from study.analysis.selectors import CANDIDATE, choices, is_leaky
+from study.analysis.spec import Selector
+from study.analysis.statistics import ALPHA, MOST_REPEATS, POWER, moments
 from study.plan import Cell
+from study.settings import setting_name, value_text
 
 _MOST_COLUMNS = 12
 
@@ -26,10 +29,10 @@ def all_tables(results: Results) -> list[Table]:
 
 
 def headline_metrics(results: Results) -> list[str]:
-    """Unless the study lists its own, macro averages are followed by the class that matters."""
+    """Macro averages are followed by the class that matters."""
     spec, data = results.plan.spec, results.plan.data
     metrics = [spec.select, *spec.analysis.metrics]
-    if data.positive is not None and len(data.classes) > 2 and spec.analysis.metrics == AnalysisSpec().metrics:
+    if data.positive is not None and len(data.classes) > 2:
         metrics += [f"{name}_{data.classes[data.positive]}" for name in ("precision", "sensitivity")]
     return list(dict.fromkeys(metrics))
 
@@ -255,10 +258,7 @@ def _mean_and_sd(scores: Iterable[float]) -> str:
     values = list(scores)
     if undefined := sum(map(math.isnan, values)):
         return f"undefined in {undefined}"
-    if len(values) < 2:
-        return "".join(map(_number, values))
-    mean = sum(values) / len(values)
-    return f"{mean:.3f} ± {math.sqrt(sum((value - mean) ** 2 for value in values) / (len(values) - 1)):.3f}"
+    return " ± ".join(filter(None, map(_number, moments(np.array(values)))))
 
 
 def _setting(value: object) -> str:

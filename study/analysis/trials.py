@@ -1,7 +1,6 @@
 """One trial's predictions and metrics, from its fit's record."""
 
 import functools
-import sys
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from study.analysis.clinical import Patients, choose_threshold, threshold_metrics
 from study.analysis.metrics import compute_metrics, indicators
 from study.plan import Plan, Trial
+from study.sources import import_from
 from study.store import Store
 
 PARTS = ("val", "test")
@@ -49,8 +49,7 @@ class TrialReader:
         self._store, self._plan, self._codes = store, plan, patients
         self._patients: Patients | None = None
         self._split = functools.cache(lambda key: store.read("splits", key))
-        if plan.imports not in sys.path:
-            sys.path.append(plan.imports)
+        import_from(plan.imports)
 
     def read(self, trial: Trial) -> TrialResult:
         fit, data = self._plan.fits[trial.fit], self._plan.data

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from study.cli import AsJson
+from study.errors import StudyError
 
 if TYPE_CHECKING:
     from study.data.dataset import Dataset
-    from study.data.spec import DataSpec
+    from study.spec import StudySpec
 
 _EXAMPLES = 4
 
@@ -30,35 +31,47 @@ def command(
     """Check a dataset for faults, duplicates, leaks and shortcuts. Exits 0 if it can be trained on."""
     from study.data.dataset import load_dataset
     from study.data.faults import FaultyData
-    from study.errors import StudyError
     from study.remote import is_remote, local_copy
 
     if not path:
         raise StudyError("PATH must name a folder or file, and is empty.")
-    spec = _spec(path, study, settings or [])
-    root = local_copy(path) if is_remote(path) else Path(path).expanduser()
+    whole = _spec(path, study, settings or [])
+    spec, root = whole.data, local_copy(path) if is_remote(path) else Path(path).expanduser()
     with tempfile.TemporaryDirectory() as cache:
         try:
-            report = _report(load_dataset(spec, root, (), Path(cache)))
+            dataset = load_dataset(spec, root, (), Path(cache))
+            report = _report(dataset) | _obstacle(dataset, whole)
         except FaultyData as refusal:
             try:
                 report = _report(load_dataset(spec.model_copy(update={"skip_faults": True}), root, (), Path(cache)))
                 report["findings"] = [finding for finding in report["findings"] if finding["kind"] != "skipped"]
             except StudyError:  # The faults leave too little to audit.
                 report = {"name": refusal.name, "images": 0, "classes": {}, "groups": 0, "findings": []}
-            report |= {"trainable": False, "faults": [asdict(fault) for fault in sorted(refusal.faults)]}
+            advice = "Mend the faults, or leave them out with --set data.skip_faults=true."
+            report |= {"trainable": False, "obstacle": advice, "faults": list(map(asdict, sorted(refusal.faults)))}
     print(json.dumps(report) if as_json else "\n".join(_lines(report)))
     raise typer.Exit(0 if report["trainable"] else 1)
 
 
-def _spec(path: str, study: str | None, settings: list[str]) -> "DataSpec":
+def _spec(path: str, study: str | None, settings: list[str]) -> "StudySpec":
     from study.catalog import find_study
     from study.spec import StudySpec
     from study.studyfile import override, parse_settings, read_spec
 
     spec = read_spec(find_study(study)) if study else StudySpec.model_validate({"data": path})
     overrides = {f"data.{key.removeprefix('data.')}": value for key, value in parse_settings(settings).items()}
-    return override(spec, overrides, "--set").data
+    return override(spec, overrides, "--set")
+
+
+def _obstacle(dataset: "Dataset", spec: "StudySpec") -> dict[str, Any]:
+    """Why the study's split cannot be made, if so."""
+    from study.data.splits import make_split
+
+    try:
+        make_split(dataset, spec.split, "grouped", spec.seed, 0)
+    except StudyError as error:
+        return {"trainable": False, "obstacle": str(error)}
+    return {}
 
 
 def _report(dataset: "Dataset") -> dict[str, Any]:
@@ -96,5 +109,4 @@ def _lines(report: dict[str, Any]) -> list[str]:
         if len(finding["files"]) > _EXAMPLES:
             lines.append(f"    and {len(finding['files']) - _EXAMPLES:,} more (--json lists them)")
     lines += ["Fault: {kind}: {where}: {cause}".format(**fault) for fault in report["faults"]]
-    advice = "Mend the faults, or leave them out with --set data.skip_faults=true."
-    return [*lines, "The data can be trained on." if report["trainable"] else advice]
+    return [*lines, report.get("obstacle", "The data can be trained on.")]

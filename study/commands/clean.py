@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from study.cli import DEFAULT_OUT, Out
+from study.cli import Out
 
 
 def command(
-    out: Out = DEFAULT_OUT,
+    out: Out = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would be freed, and stop.")] = False,
 ) -> None:
     """Delete the fits and pixels that no study's latest run refers to."""

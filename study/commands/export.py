@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
-from study.cli import DEFAULT_OUT, Out, StudyName
+from study.cli import Out, StudyName
 
 
 def command(
     study: StudyName,
     to: Annotated[Path, typer.Option(metavar="MODEL", help="The folder to write.")],
-    out: Out = DEFAULT_OUT,
+    out: Out = None,
     cell: Annotated[
         str | None,
         typer.Option(metavar="AXIS=VALUE,...", help="The cell, or its id. Default: the best on validation."),

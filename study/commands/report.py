@@ -4,12 +4,12 @@ from typing import Annotated
 
 import typer
 
-from study.cli import DEFAULT_OUT, Out
+from study.cli import Out
 
 
 def command(
     study: Annotated[str | None, typer.Argument(help="A study that has run. Default: all in the folder.")] = None,
-    out: Out = DEFAULT_OUT,
+    out: Out = None,
 ) -> None:
     """Rebuild the tables, report and figures (SVG and PDF) from the store. Trains nothing."""
     from study.analysis.status import folders_of

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from study.cli import DEFAULT_OUT, AsJson, ClusterFile, Out, StudyName
+from study.cli import AsJson, ClusterFile, Out, StudyName
 from study.errors import StudyError
 
 
@@ -15,7 +15,7 @@ def command(
         str | None,
         typer.Option(metavar="PATH", help="The images, here or on S3. Default: $STUDY_DATA/<name> or ./data/<name>."),
     ] = None,
-    out: Out = DEFAULT_OUT,
+    out: Out = None,
     settings: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Pin a value, set a field, or with commas replace an axis."),
@@ -37,7 +37,7 @@ def command(
     if cluster is not None:
         from study.execution.submit import submit
 
-        values = {"--data": data, "--out": None if out == DEFAULT_OUT else out, "--address": address}
+        values = {"--data": data, "--out": out, "--address": address}
         flags = {"--demo": demo, "--dry-run": dry_run, "--json": as_json}
         options = [f"{name}={value}" for name, value in values.items() if value is not None]
         raise typer.Exit(submit(cluster, study, settings or [], options + [name for name in flags if flags[name]]))
@@ -55,4 +55,4 @@ def command(
     if as_json:
         print(json.dumps({"study": prepared.plan.name, "synthetic": loaded.demo, **prepared.counts(watcher)}))
     else:
-        show_preview(prepared, watcher)
+        show_preview(prepared, watcher, address)

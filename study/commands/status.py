@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from study.cli import DEFAULT_OUT, AsJson, Out
+from study.cli import AsJson, Out
 
 
 def command(
     study: Annotated[str | None, typer.Argument(help="A study that has started. Default: all in the folder.")] = None,
-    out: Out = DEFAULT_OUT,
+    out: Out = None,
     as_json: AsJson = False,
 ) -> None:
     """Show how far a study has come, from any terminal."""

@@ -4,12 +4,12 @@ from typing import Annotated
 
 import typer
 
-from study.cli import DEFAULT_OUT, ClusterFile, Out
+from study.cli import ClusterFile, Out
 
 
 def command(
     study: Annotated[str | None, typer.Argument(help="The study to link to. Default: the latest.")] = None,
-    out: Out = DEFAULT_OUT,
+    out: Out = None,
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 5000,
     cluster: ClusterFile = None,
 ) -> None:
@@ -23,4 +23,4 @@ def command(
         from study.execution.submit import tunnel
 
         require_free(port)
-        tunnel(cluster, port, [*([f"--out={out}"] if out != DEFAULT_OUT else []), *([study] if study else [])])
+        tunnel(cluster, port, [*([f"--out={out}"] if out else []), *([study] if study else [])])

@@ -1,5 +1,6 @@
 """A run on the console: what will be done, one live display while it is, and the table."""
 
+import os
 import shlex
 import time
 from collections.abc import Callable, Iterator
@@ -15,13 +16,14 @@ from rich.text import Text
 
 from study.analysis.results import Results
 from study.console.tables import show_results
-from study.estimate import least_cpu_days
+from study.fit import Fit
 from study.folder import StudyFolder
 from study.plan import Plan
 from study.progress import FitState, Watcher
 
 _PLAIN_SECONDS = 30
 _ROWS = 12
+_BEST_WORK_A_CORE_SECOND = 150
 
 
 def new_console(quiet: bool = False) -> Console:
@@ -49,21 +51,26 @@ def describe(plan: Plan, counts: dict[str, int]) -> list[str]:
     return lines
 
 
+def least_cpu_days(fits: list[Fit]) -> float:
+    """A lower bound from arithmetic alone, cheap enough to work out ahead of every run."""
+    return sum(fit.work for fit in fits) / _BEST_WORK_A_CORE_SECOND / min(os.cpu_count() or 1, 8 * len(fits)) / 86400
+
+
 class Display:
-    def __init__(self, plan: Plan, folder: StudyFolder, quiet: bool) -> None:
-        self.plan, self._folder, self._console = plan, folder, new_console(quiet)
+    def __init__(self, folder: StudyFolder, quiet: bool) -> None:
+        self._folder, self._console = folder, new_console(quiet)
 
     def say(self, text: str) -> None:
         self._console.print(text, soft_wrap=True)
 
-    def introduce(self, counts: dict[str, int]) -> None:
-        self.say("\n".join(describe(self.plan, counts)))
+    def introduce(self, plan: Plan, counts: dict[str, int]) -> None:
+        self.say("\n".join(describe(plan, counts)))
 
     @contextmanager
-    def following(self, watcher: Watcher) -> Iterator[Callable[[list[str], str | None], None]]:
+    def following(self, plan: Plan, watcher: Watcher) -> Iterator[Callable[[list[str], str | None], None]]:
         """Gives the function to call with the keys that changed and a description of the hardware."""
-        pace = _Pace(self.plan, watcher)
-        unfinished = [self.plan.fits[key] for key, state in watcher.states.items() if not state.ended]
+        pace = _Pace(plan, watcher)
+        unfinished = [plan.fits[key] for key, state in watcher.states.items() if not state.ended]
         is_live = self._console.is_terminal or self._console.is_jupyter
         last_line, told = time.monotonic(), None
         if (days := least_cpu_days(unfinished)) >= 1 and not torch.cuda.is_available():
@@ -78,10 +85,10 @@ class Display:
             ended = [key for key in changed if watcher.states[key].ended]
             for key in ended:
                 if watcher.states[key].status == "failed" or not is_live:
-                    self.say(f"[{pace.line()}] {self._fit_line(key, watcher.states[key])}")
+                    self.say(f"[{pace.line()}] {_fit_line(plan, key, watcher.states[key])}")
                     last_line = time.monotonic()
             if is_live:
-                live.update(self._panel(watcher, pace), refresh=True)
+                live.update(_panel(plan, watcher, pace), refresh=True)
             elif time.monotonic() - last_line > _PLAIN_SECONDS:
                 self.say(f"[{pace.line()}] {len(watcher.with_status('running'))} running")
                 last_line = time.monotonic()
@@ -101,19 +108,21 @@ class Display:
         self.say(f"Results: {self._folder.location}")
         self.say(f"Browse:  python -m study ui --out {shlex.quote(self._folder.output.location)}")
 
-    def _fit_line(self, key: str, state: FitState) -> str:
-        fit = self.plan.fits[key]
-        if state.status == "failed":
-            return f"FAILED {fit.name}: {state.facts['error']}"
-        return f"{fit.name}: {_score(state, fit.select)} in {state.facts['seconds']:.0f} s"
 
-    def _panel(self, watcher: Watcher, pace: "_Pace") -> Group:
-        rows = Table.grid(padding=(0, 2))
-        rows.add_row(Text(pace.line(), "bold"), ProgressBar(1, pace.share(), width=24), "")
-        for key in watcher.with_status("running")[:_ROWS]:
-            fit, state = self.plan.fits[key], watcher.states[key]
-            rows.add_row(Text(fit.name), ProgressBar(1, state.facts["done"], width=24), Text(_score(state, fit.select)))
-        return Group(rows)
+def _fit_line(plan: Plan, key: str, state: FitState) -> str:
+    fit = plan.fits[key]
+    if state.status == "failed":
+        return f"FAILED {fit.name}: {state.facts['error']}"
+    return f"{fit.name}: {_score(state, fit.select)} in {state.facts['seconds']:.0f} s"
+
+
+def _panel(plan: Plan, watcher: Watcher, pace: "_Pace") -> Group:
+    rows = Table.grid(padding=(0, 2))
+    rows.add_row(Text(pace.line(), "bold"), ProgressBar(1, pace.share(), width=24), "")
+    for key in watcher.with_status("running")[:_ROWS]:
+        fit, state = plan.fits[key], watcher.states[key]
+        rows.add_row(Text(fit.name), ProgressBar(1, state.facts["done"], width=24), Text(_score(state, fit.select)))
+    return Group(rows)
 
 
 def _score(state: FitState, select: str) -> str:

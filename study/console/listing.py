@@ -10,7 +10,8 @@ from rich.table import Column, Table
 
 from study.catalog import shipped_studies
 from study.params import find_method
-from study.schema import common_parameters, method_parameters, show_type, show_value
+from study.schema import common_parameters, method_parameters, show_type
+from study.settings import value_text
 from study.studyfile import read_spec
 
 Described = dict[str, dict[str, Any]]
@@ -39,7 +40,7 @@ def show_listing(studies: Described, methods: Described) -> None:
     console.print(table)
     table = Table(Column("method", no_wrap=True), "parameters and defaults", box=box.HORIZONTALS, show_lines=True)
     for name, method in methods.items():
-        defaults = (f"{key}={show_value(schema.get('default'))}" for key, schema in method["parameters"].items())
+        defaults = (f"{key}={value_text(schema.get('default'))}" for key, schema in method["parameters"].items())
         table.add_row(name, f"{method['description']}\n{' '.join(defaults)}")
     console.print(table)
     console.print("`study show STUDY` prints a study's file; `study list METHOD` gives each parameter's values.")
@@ -51,5 +52,5 @@ def show_method(name: str, method: dict[str, Any]) -> None:
     table = Table(Column("parameter", no_wrap=True), "default", "values", box=box.SIMPLE_HEAD)
     for key, schema in method["parameters"].items():
         remark = " (acts after training)" if schema.get("after_training") else ""
-        table.add_row(key, show_value(schema.get("default")), show_type(schema) + remark)
+        table.add_row(key, value_text(schema.get("default")), show_type(schema) + remark)
     console.print(table)

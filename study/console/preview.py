@@ -8,11 +8,12 @@ from rich.table import Table
 
 from study.console.display import describe, new_console
 from study.estimate import estimate
+from study.execution.launch import find_address
 from study.progress import Watcher
 from study.runner import Prepared
 
 
-def show_preview(prepared: Prepared, watcher: Watcher) -> None:
+def show_preview(prepared: Prepared, watcher: Watcher, address: str | None) -> None:
     plan, console = prepared.plan, new_console()
     console.print("\n".join(describe(plan, prepared.counts(watcher))), soft_wrap=True)
     trials = Counter(trial.cell for trial in plan.trials)
@@ -26,12 +27,12 @@ def show_preview(prepared: Prepared, watcher: Watcher) -> None:
         console.print(
             f"First each cell gets {search.trials} search trials, and its best {search.confirm} take its place."
         )
-        console.print("The estimate is for one candidate a cell, without the search.")
+        console.print("The estimate takes each range's low end, and supposes that no trial is stopped early.")
     if missing := [plan.fits[key] for key, state in watcher.states.items() if state.status != "finished"]:
         with console.status("Timing a few steps of each shape"):
-            cost = estimate(prepared.folder.output.store, missing)
+            cost = estimate(prepared, missing, find_address(address))
         console.print(
-            f"Estimate for this machine ({cost.device}, {cost.at_once} fits at once): "
+            f"Estimate for {cost.hardware}, with {cost.at_once} fits at once: "
             f"{timedelta(seconds=round(cost.seconds))}, "
-            f"{cost.memory_bytes / 1e9:.1f} GB of memory, {cost.disk_bytes / 1e9:.1f} GB of disk"
+            f"{cost.memory_bytes / 1e9:.1f} GB of memory, {cost.disk_bytes / 1e9:.2f} GB of disk"
         )

@@ -38,7 +38,7 @@ def audit(images: pd.DataFrame, survey: Survey, sets: Arrays) -> Iterator[tuple[
             "warning",
             sets["templated"] & ~named,
             "Images so alike that they were compared by what sets them apart: {}. "
-            "Frames of a recording stay together if their names are in order; if not, name their patient.",
+            "If most of a class is one recording, name its patient.",
         ),
         (
             "split_overlap_patients",

@@ -18,7 +18,7 @@ class Cache:
     """A note is an .npz file, which counts as missing if zip's checksums find it damaged."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder, self.notes = folder, folder / f"notes-{_FORMAT}"
 
     def read(self, key: str) -> Arrays | None:
         try:
@@ -38,7 +38,7 @@ class Cache:
         return self.read(key) or self.write(key, work_out())
 
     def _path(self, key: str) -> Path:
-        return self.folder / f"notes-{_FORMAT}" / f"{key}.npz"
+        return self.notes / f"{key}.npz"
 
 
 def stamp(folder: Path, names: Iterable[str]) -> str:

@@ -62,8 +62,9 @@ def load_dataset(spec: DataSpec, root: Path, views: Iterable[View], cache: Path)
     positive = _positive(manifest, spec, classes)
 
     in_headers = _dicom_patients(survey)
+    has_gaps = images["patient"].isna().any()
     images["patient"] = images["patient"].fillna(in_headers)
-    if manifest.patients_from_folders:
+    if manifest.patients_from_folders or has_gaps:
         images["patient"] = _joined(images["patient"], in_headers)
     sets = find_groups(images, survey, notes)
     images["group"] = pd.factorize(sets["group"])[0]
@@ -137,8 +138,8 @@ def _dicom_patients(survey: Survey) -> pd.Series:
     return patients.where(np.full(len(patients), patients.nunique() > 1))
 
 
-def _joined(folders: pd.Series, in_headers: pd.Series) -> pd.Series:
-    """A folder may hold just one of a patient's scans, so folders with one id in their headers are one patient."""
+def _joined(patients: pd.Series, in_headers: pd.Series) -> pd.Series:
+    """Names with one id in their headers are one patient: a folder may hold one scan, and a table skip a row."""
     named = np.flatnonzero(in_headers.notna())
     same_id = named[first_of(pd.factorize(in_headers)[0][named])]
-    return folders.iloc[merge(first_of(pd.factorize(folders)[0]), named, same_id)].reset_index(drop=True)
+    return patients.iloc[merge(first_of(pd.factorize(patients)[0]), named, same_id)].reset_index(drop=True)

@@ -34,6 +34,10 @@ def near_duplicates(
             templated[rows] = True
     for rows in suspects:
         first = merge(first, rows, rows[_recordings(signatures[rows], series[rows])])
+        unnamed = rows[series[rows] >= 0]
+        for scene in (unnamed[own] for own in _scenes(signatures[unnamed])):
+            if not sprawls(scene):
+                first = merge(first, scene[1:], scene[:-1])
     return first, templated
 
 
@@ -95,13 +99,23 @@ def _recordings(signatures: np.ndarray, series: np.ndarray) -> np.ndarray:
     return first
 
 
+def _scenes(signatures: np.ndarray) -> list[np.ndarray]:
+    """The sets, in any order of rows, whose images differ by under half of what two of the chain usually do."""
+    return members(_chains(signatures, max(1 - _usual(signatures) / 2, THRESHOLD))) if len(signatures) > 1 else []
+
+
+def _usual(signatures: np.ndarray) -> float:
+    """One less the median correlation of two images."""
+    sample = _unit(signatures[:: len(signatures) // _BLOCK + 1])
+    return float(1 - np.median((sample @ sample.T)[np.triu_indices(len(sample), 1)]))
+
+
 def _frame_likeness(signatures: np.ndarray) -> float | None:
     """A correlation midway between that of neighbours and that of any two; None if the order shows no recording."""
     if len(signatures) < 2:
         return None
     steps = 1 - np.concatenate([(unit[1:] * unit[:-1]).sum(1) for unit in map(_unit, _blocks(signatures))])
-    sample = _unit(signatures[:: len(signatures) // _BLOCK + 1])
-    usual = 1 - np.median((sample @ sample.T)[np.triu_indices(len(sample), 1)])
+    usual = _usual(signatures)
     # In a chance order half of the steps at most are short; three standard deviations above that is no chance.
     if (steps < _STEP * usual).sum() < len(steps) / 2 + 1.5 * np.sqrt(len(steps)):
         return None

@@ -12,7 +12,7 @@ import pandas as pd
 from study.data.faults import Fault
 from study.data.manifest import NO_FINDING, Manifest, Row, label_of
 from study.data.spec import DataSpec
-from study.errors import suggestion
+from study.errors import require_known, suggestion
 
 BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "?", "-"}
 
@@ -44,6 +44,8 @@ def settle(manifest: Manifest, spec: DataSpec) -> Manifest:
         else:
             settled.entries.append(row)
             repeated += len(others)
+    for name in sorted(namer.ignored):
+        require_known(name, [*namer.counts, *(namer.allowed or ())], "data.ignore must name classes of the data")
     settled.note("repeated_rows", repeated, f"Rows that repeat another, and count once: {repeated:,}.")
     settled.note("ignored", ignored, f"Images of the classes in data.ignore, left out: {ignored:,}.")
     if spec.per_class:
@@ -110,7 +112,8 @@ class _Namer:
     def _doubt(self, name: str) -> str | None:
         if self.allowed:
             return None if name in self.allowed else f"{name!r} is not a class{suggestion(name, self.allowed)}"
-        if self.counts[name] < 3:  # Too few to split, so a slip is likelier than a class.
+        # Too few to split, so a slip is likelier than a class, unless the study has named it.
+        if self.counts[name] < 3 and name not in self.renamed.values():
             common = [other for other, count in self.counts.items() if count >= 5 * self.counts[name]]
             for near in difflib.get_close_matches(name, common, n=1, cutoff=0.75):
                 return f"{name!r} is rare and resembles {near!r}; if it is a class, list it in data.classes"

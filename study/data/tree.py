@@ -72,12 +72,13 @@ class Tree:
             for entry in entries:
                 if entry.name.startswith(".") or not entry.is_dir():
                     names.append(prefix + entry.name)
-                elif (inner := Path(entry.path).resolve()) not in trail and not self._holds_cache(inner):
+                elif (inner := Path(entry.path).resolve()) not in trail and not self._holds_results(inner):
                     names += self._walk(inner, f"{prefix}{entry.name}/", trail)
         return names
 
-    def _holds_cache(self, folder: Path) -> bool:
-        return self.cache is not None and self.cache.folder.resolve().is_relative_to(folder)
+    def _holds_results(self, folder: Path) -> bool:
+        is_ours = self.cache is not None and self.cache.folder.resolve().is_relative_to(folder)
+        return is_ours or (folder / "store" / "splits").is_dir()
 
 
 def _begins_as_image(path: Path) -> bool:

@@ -1,6 +1,7 @@
 """Any method as a trainable for the user's own `ray.tune.Tuner`."""
 
 import contextlib
+import json
 import math
 import sys
 from collections.abc import Callable, Mapping
@@ -13,6 +14,7 @@ from ray import tune
 from study.analysis.metrics import metric_names
 from study.analysis.trials import TrialReader
 from study.api import Study
+from study.atomic import write_text
 from study.errors import StudyError
 from study.fit import Fit
 from study.folder import Output, StudyFolder
@@ -28,7 +30,7 @@ _SEVERAL_TRIALS = ("grid", "search", "repeats")
 
 
 def as_trainable(
-    method: str | type[Method], out: str | Path = "runs", **settings: Any
+    method: str | type[Method], out: str | Path | None = None, **settings: Any
 ) -> Callable[[dict[str, Any]], None]:
     """A function for `tune.Tuner` that does one fit, or finds it in the store under `out`.
 
@@ -102,6 +104,7 @@ def _ensure(prepared: Prepared, fit: Fit, on_round: OnRound | None = None) -> bo
     output = prepared.folder.output
     store = output.store
     with FileLock(output.path / ".locks" / fit.key):
+        write_text(output.tuned / f"{fit.key}.json", json.dumps(fit.needs))
         if store.read("records", fit.key):
             return False
         prepared.check([fit.key])

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from study.children import die, from_parent, kill_own_tree, to_parent
+from study.collector import collect_rarely
 from study.errors import StudyError
 from study.folder import Output, StudyFolder
 
@@ -17,6 +18,7 @@ from study.folder import Output, StudyFolder
 def drive(folder: StudyFolder, scratch: Path, address: str, jobs: "queue.Queue[dict[str, Any]]") -> None:
     from study.execution.cluster import Cluster, join_cluster, start_private_ray
     from study.execution.nodes import check_shared
+    from study.plan import Plan
 
     if address:
         nodes = join_cluster(address, scratch / "code", lambda text: to_parent(resources=text))
@@ -25,11 +27,10 @@ def drive(folder: StudyFolder, scratch: Path, address: str, jobs: "queue.Queue[d
     cluster = Cluster(folder.output.store, nodes, scratch, to_parent)
     while True:
         job = jobs.get()
-        cluster.plan_for(folder.load_plan())
+        cluster.plan_for(Plan.model_validate_json(job["plan"]))
         if address and (fit := next(iter(cluster.plan.fits.values()), None)):
             check_shared(cluster.store, fit.split)
-        pkgutil.resolve_name(job["function"])(folder, cluster, **job["arguments"])
-        to_parent(done=job["function"])
+        to_parent(done=pkgutil.resolve_name(job["function"])(folder, cluster, **job["arguments"]))
 
 
 def _listen(scratch: Path, jobs: "queue.Queue[dict[str, Any]]") -> None:
@@ -42,6 +43,7 @@ def _listen(scratch: Path, jobs: "queue.Queue[dict[str, Any]]") -> None:
 
 
 def main(out: str, name: str, scratch: str, address: str) -> None:
+    collect_rarely()
     jobs: queue.Queue[dict[str, Any]] = queue.Queue()
     listener = threading.Thread(target=_listen, args=(Path(scratch), jobs), daemon=True)
     listener.start()

@@ -11,7 +11,6 @@ import time
 from pathlib import Path
 from typing import IO
 
-from study.cli import DEFAULT_OUT
 from study.folder import Output
 
 
@@ -42,7 +41,7 @@ def run(job: Path) -> None:
     status = subprocess.call([sys.executable, "-u", "-m", "study.run", study, *options], stdin=subprocess.DEVNULL)
     if status in (0, 1) and "--dry-run" not in options:
         given = [option.removeprefix("--out=") for option in options if option.startswith("--out=")]
-        output, stem = Output.at(given[0] if given else os.environ.get("STUDY_OUT", DEFAULT_OUT)), Path(study).stem
+        output, stem = Output.at(given[0] if given else None), Path(study).stem
         folder = output.existing(next(name for name in output.studies() if name in (stem, f"{stem}-demo")))
         shutil.copytree(folder.path, job / "results" / folder.name, ignore=shutil.ignore_patterns(".*"))
     (job / "results" / "status").write_text(str(status if status >= 0 else 128 - status))

@@ -15,6 +15,7 @@ from study.children import Child
 from study.errors import StudyError
 from study.execution.shipping import copy_own_methods
 from study.folder import StudyFolder
+from study.plan import Plan
 
 _TUNE = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -25,15 +26,16 @@ _TUNE = {
 
 
 class Trainer:
-    """`resources` describes the hardware that Ray found, once it has."""
+    """`resources` describes the hardware that Ray found, once it has. `answer` is what the last job returned."""
 
     def __init__(self, child: Child, log: Path) -> None:
         self._child, self._log, self._jobs = child, log, 0
         self.resources: str | None = None
+        self.answer: Any = None
 
-    def submit(self, function: str, **arguments: Any) -> None:
-        """Have the driver call `module:function` with the study's folder, its `Cluster` and these JSON values."""
-        self._child.send({"function": function, "arguments": arguments})
+    def submit(self, function: str, plan: Plan, **arguments: Any) -> None:
+        """Have the driver call `module:function` with the study's folder, a `Cluster` for `plan`, and JSON values."""
+        self._child.send({"function": function, "plan": plan.model_dump_json(), "arguments": arguments})
         self._jobs += 1
 
     def busy(self) -> bool:
@@ -43,6 +45,7 @@ class Trainer:
             if "refusal" in message:
                 raise StudyError(message["refusal"])
             self.resources = message.get("resources", self.resources)
+            self.answer = message.get("done", self.answer)
             self._jobs -= "done" in message
         if has_ended:
             raise StudyError(f"Ray ended before the study did; see {self._log}. The same command goes on from here.")

@@ -35,12 +35,19 @@ class Packer:
     def __init__(self, store: Store, fits: list[Fit], request: Request, slots: int) -> None:
         self._store, self._request, self._slots = store, request, slots
         self._awaited = {fit.start for fit in fits if fit.awaits}
-        self.waiting = sorted(fits, key=lambda fit: (fit.key not in self._awaited, -fit.work))
-        self._unfinished = {fit.key for fit in fits}
-        self._terms = {fit.key: Terms(alone=fit.workers > 1) for fit in fits}
+        self.waiting: list[Fit] = []
+        self._unfinished: set[str] = set()
+        self._terms: dict[str, Terms] = {}
         self._dealt: deque[Pack] = deque()
         self._strikes: Counter[str] = Counter()
         self._saved_at: dict[str, int] = {}
+        for fit in sorted(fits, key=lambda fit: (fit.key not in self._awaited, -fit.work)):
+            self.add(fit)
+
+    def add(self, fit: Fit) -> None:
+        self.waiting.append(fit)
+        self._unfinished.add(fit.key)
+        self._terms[fit.key] = Terms(alone=fit.workers > 1)
 
     def take(self, parallel: bool) -> Pack | None:
         """The next pack of data-parallel fits, or of the others, if any is ready."""

@@ -13,10 +13,11 @@ import yaml
 
 from study.catalog import find_study, shipped_studies
 from study.children import kill_tree
-from study.cli import DEFAULT_OUT
 from study.digest import digest, file_digest
 from study.errors import StudyError
 from study.execution.shipping import copy_own_methods, methods_of
+from study.folder import DEFAULT_OUT
+from study.sources import import_from
 from study.studyfile import override, parse_settings, read_spec
 
 _JOBS = "medsweep-jobs"
@@ -64,7 +65,7 @@ def _gather(parent: Path, study: str, settings: list[str], options: list[str]) -
     file, job = find_study(study), parent / "job"
     spec = override(read_spec(file), parse_settings(settings), "--set")
     (job / "files").mkdir(parents=True)
-    sys.path.append(str(file.parent))
+    import_from(file.parent)
     copy_own_methods(methods_of(spec), job / "files")
     shutil.copyfile(file, job / "files" / file.name)
     for setting in (*spec.settings(), *(pretraining.params for pretraining in spec.pretraining.values())):

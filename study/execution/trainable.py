@@ -6,6 +6,7 @@ from typing import Any
 import ray
 from ray import tune
 
+from study.collector import collect_rarely
 from study.execution.nodes import not_shared, sees_store
 from study.fit import Fit
 from study.store import Store
@@ -15,6 +16,7 @@ _seen: set[str] = set()
 
 def train_fits(config: dict[str, Any]) -> dict[str, str] | None:
     """`Cluster.config_for` makes the config. After an error Tune gives up this process, and CUDA's state with it."""
+    collect_rarely()
     from study.worker import cause_of, do_fits, is_disk_full
 
     store, fits = Store(config["store"]), [Fit(**fit) for fit in json.loads(config["fits"])]

@@ -15,7 +15,7 @@ from study.analysis.selectors import protocol_of
 from study.analysis.trials import TrialResult
 from study.export.manifest import CODE, Manifest
 from study.plan import Cell, Plan
-from study.schema import show_value
+from study.settings import value_text
 
 
 def model_card(manifest: Manifest, results: Results, cell: Cell, trials: list[TrialResult], best: bool) -> str:
@@ -102,7 +102,7 @@ def _metrics(results: Results, cell: Cell, trials: list[TrialResult], best: bool
 
 def _training(plan: Plan, cell: Cell, trials: list[TrialResult]) -> Iterable[str]:
     yield _table(
-        "Parameters", ["parameter", "value"], ((name, show_value(value)) for name, value in cell.params.items())
+        "Parameters", ["parameter", "value"], ((name, value_text(value)) for name, value in cell.params.items())
     )
     rows = ((t.trial.id, t.trial.repeat, plan.fits[t.trial.fit].seed, t.facts["epoch"]) for t in trials)
     yield _table("Members", ["trial", "repeat", "seed", "kept epoch"], rows)

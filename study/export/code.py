@@ -1,4 +1,4 @@
-"""Carries a user's own method in the exported folder, and imports it from there."""
+"""Imports a user's own method from the exported folder that carries it."""
 
 import importlib
 import sys
@@ -7,26 +7,7 @@ from pathlib import Path
 from study.errors import StudyError
 from study.export.manifest import CODE, Manifest
 from study.params import find_method
-from study.sources import source_files
 from trainables import Method
-
-_OURS = ("study", "trainables")
-
-
-def own_sources(method: type[Method]) -> dict[str, Path]:
-    """The modules that `method` needs beyond medsweep and installed libraries, with the packages around them."""
-    found: dict[str, Path] = {}
-    wanted = {method.__module__}
-    while True:
-        sources = {name: path for name, path in source_files(*wanted).items() if name.partition(".")[0] not in _OURS}
-        if sources == found:
-            return dict(sorted(found.items()))
-        found = sources
-        wanted |= {name[:at] for name in found for at, letter in enumerate(name) if letter == "."}
-
-
-def bundled_name(module: str, source: Path) -> str:
-    return module.replace(".", "/") + ("/__init__.py" if source.name == "__init__.py" else ".py")
 
 
 def import_method(folder: Path, manifest: Manifest) -> type[Method]:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, product
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +24,7 @@ from study.errors import StudyError, suggestion
 from study.export.manifest import Manifest
 from trainables.view import View
 
-_OF_LABELS = ("blank label", "unknown label", "conflicting rows")
+_OF_ONE_IMAGE = ("blank label", "unknown label", "conflicting rows", "missing file")
 
 
 @dataclass(frozen=True)
@@ -70,9 +70,9 @@ def find_images(places: str | Path | Iterable[str | Path], model: Manifest) -> I
             layouts.append(Layout("file", path.parent, [Row(path.name, "")]))
             rows.append((str(place), ""))
             continue
-        layout, remark = _read_dataset(path, model)
+        layout, own = _read_dataset(path, model)
         layouts.append(layout)
-        remarks += [remark] if remark else []
+        remarks += own
         rows += [(row.image if len(places) == 1 else str(layout.root / row.image), row.label) for row in layout.entries]
     return Images(pd.DataFrame(rows, columns=["image", "label"]), layouts, remarks)
 
@@ -81,30 +81,36 @@ def is_dataset(path: Path) -> bool:
     return path.is_dir() or path.name.lower().endswith((*TABLE_SUFFIXES, ".txt", ".npz"))
 
 
-def _read_dataset(path: Path, model: Manifest) -> tuple[Layout, str | None]:
+def _read_dataset(path: Path, model: Manifest) -> tuple[Layout, list[str]]:
     """Every image is scored, even one that training would refuse for its label or its layout."""
     try:
-        layout = _read_labels(path, model)
-        remark = f"Faults in {path} ({tally(layout.faults)}), such as {layout.faults[0]}." if layout.faults else None
+        layout, remarks = _read_labels(path, model)
     except StudyError as error:
         if path.is_file():
             raise
-        layout, remark = Layout("no labels", path), f"No labels were read. {error}"
+        layout, remarks = Layout("no labels", path), [f"No labels were read. {error}"]
+    if layout.faults:
+        remarks.append(f"Faults in {path} ({tally(layout.faults)}), such as {layout.faults[0]}.")
     if not layout.unpack:
-        names = {fault.where for fault in layout.faults if fault.kind in _OF_LABELS}
+        names = {fault.where for fault in layout.faults if fault.kind in _OF_ONE_IMAGE}
         names.update(Tree(path).images if path.is_dir() else ())
         rows = {name: Row(name, "") for name in names} | {row.image: row for row in layout.entries}
         layout.entries = [rows[name] for name in sorted(rows)]
     if not layout.entries:
         raise StudyError(f"There must be an image to score, and {path} has no image.")
-    return layout, remark
+    return layout, remarks
 
 
-def _read_labels(path: Path, model: Manifest) -> Layout:
-    # A class that is renamed to itself sets the spelling: the readers ignore letter case.
+def _read_labels(path: Path, model: Manifest) -> tuple[Layout, list[str]]:
+    """Other data need not have the study's own label file or headings, so each is given up if it must be."""
     spec = DataSpec(name=path.name, **model.labels)
+    # A class that is renamed to itself sets the spelling: the readers ignore letter case.
     spec = spec.model_copy(update={"rename": {name: name for name in model.classes} | spec.rename})
-    if spec.columns:  # Other data need not have the headings of the study's own table.
-        with contextlib.suppress(StudyError):
-            return read_manifest(spec, path)
-    return read_manifest(spec.model_copy(update={"columns": {}}), path)
+    label = {role: names for role, names in spec.columns.items() if role == "label"}
+    for columns, table in product((spec.columns, label), (spec.table, None)):
+        if columns or table:
+            with contextlib.suppress(StudyError):
+                return read_manifest(spec.model_copy(update={"columns": columns, "table": table}), path), []
+    layout = read_manifest(spec.model_copy(update={"columns": {}, "table": None}), path)
+    is_guessed = label and layout.layout == "label table"
+    return layout, [f"The labels in {path} come from another column than the study's."] if is_guessed else []

@@ -1,7 +1,6 @@
 """Writes a study's chosen trials as a folder that needs nothing else, and holds nothing of any one image."""
 
 import dataclasses
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -13,12 +12,11 @@ from study.analysis.trials import TrialResult
 from study.errors import StudyError
 from study.export.card import model_card
 from study.export.choice import choose_cell, choose_trials
-from study.export.code import bundled_name, own_sources
 from study.export.destination import drafting
 from study.export.manifest import CARD, CODE, MANIFEST, Manifest, Member
 from study.export.network import Network, same_outputs
 from study.params import find_method
-from study.sources import training_code
+from study.sources import copy_sources, file_name, own_sources, training_code
 from trainables import Method
 
 _CHECKED_IMAGES = 32
@@ -37,7 +35,7 @@ def export_model(
     trials = choose_trials(results, chosen, repeat, ensemble)
     fit = plan.fits[trials[0].trial.fit]
     method = find_method(fit.method)
-    sources, own = own_sources(method), {field.name for field in dataclasses.fields(method.Config)}
+    sources, own = own_sources(method.__module__), {field.name for field in dataclasses.fields(method.Config)}
     manifest = Manifest(
         study=plan.name,
         cell=chosen.name,
@@ -45,19 +43,16 @@ def export_model(
         method=fit.method,
         params={name: value for name, value in chosen.params.items() if name in own},
         **fit.task,
-        labels=plan.spec.data.model_dump(include={"rename", "columns", "readers"}, exclude_defaults=True),
+        labels=plan.spec.data.model_dump(include={"rename", "columns", "readers", "table"}, exclude_defaults=True),
         members=[Member(trial=t.trial.id, repeat=t.trial.repeat, threshold=t.threshold) for t in trials],
-        code={name: bundled_name(name, path) for name, path in sources.items()},
+        code={name: file_name(name, path) for name, path in sources.items()},
     )
     with drafting(Path(to).expanduser().absolute(), overwrite) as draft:
         for member, trial in zip(manifest.members, trials, strict=True):
             weights, notes = _tensors(results, trial, method, manifest)
             _save(draft / member.weights_file, weights)
             _save(draft / member.notes_file, notes)
-        for name, source in sources.items():
-            copy = draft / CODE / manifest.code[name]
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source, copy)
+        copy_sources(sources, draft / CODE)
         (draft / CARD).write_text(model_card(manifest, results, chosen, trials, cell is None), encoding="utf-8")
         (draft / MANIFEST).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
     return manifest

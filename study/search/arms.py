@@ -1,5 +1,6 @@
 """The arms of a search, and the cells that they end in."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from study.digest import digest
@@ -31,11 +32,11 @@ def find_arms(points: list[Point], planner: Planner) -> list[Arm]:
     return arms
 
 
-def is_complete(arms: list[Arm], journal: Journal) -> bool:
+def is_complete(arms: Sequence[Arm], journal: Journal) -> bool:
     return all(len(journal.ended(arm.id, arm.budget)) == arm.budget for arm in arms)
 
 
-def candidates(arms: list[Arm], journal: Journal, planner: Planner) -> list[Point]:
+def candidates(arms: Sequence[Arm], journal: Journal, planner: Planner) -> list[Point]:
     """Each arm's best distinct proposals that trained to the end, best first, on a new axis `candidate`.
 
     If none did, the first stands in: its trials show the cause, or succeed once the cause has gone.

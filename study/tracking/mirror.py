@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow.parquet as pq
 from PIL import Image
 
+from study.analysis.clinical import patient_codes
 from study.analysis.trials import TrialReader
 from study.digest import file_digest
 from study.folder import StudyFolder
@@ -25,7 +26,8 @@ class Mirror:
         self._folder, self._plan, self._store = folder, folder.load_plan(), folder.output.store
         self._runs = Runs(folder)
         self._watcher = Watcher(self._store, self._plan.fits)
-        self._reader = TrialReader(self._store, self._plan)
+        patients = pq.read_table(folder.path / "images.parquet", columns=["patient"])["patient"].to_pandas()
+        self._reader = TrialReader(self._store, self._plan, patient_codes(patients))
         self._trials_of_cell: dict[str, list[Trial]] = {cell: [] for cell in self._plan.cells}
         for trial in self._plan.trials:
             self._trials_of_cell[trial.cell].append(trial)

@@ -15,6 +15,7 @@ from filelock import FileLock
 from sqlalchemy import Engine, event
 
 from study.children import from_parent
+from study.collector import collect_rarely
 from study.folder import Output, StudyFolder
 
 _POLL_SECONDS = 2
@@ -23,6 +24,7 @@ _SILENCE_SECONDS = 120
 
 
 def main(out: str, name: str, mirror: str) -> None:
+    collect_rarely()
     folder, done = StudyFolder(Output.at(out), name), threading.Event()
     threading.Thread(target=_watch, args=(done,), daemon=True).start()
     if folder.output.database:

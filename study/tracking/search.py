@@ -1,6 +1,6 @@
 """A search's trials in MLflow, nested study → arm → trial. They have validation scores only."""
 
-from study.folder import StudyFolder
+from study.folder import SEARCH_PLAN, StudyFolder
 from study.search.journal import Journal
 from study.tracking.runs import Runs
 
@@ -11,7 +11,8 @@ class SearchMirror:
     """Given `runs`, it adds to another mirror's work."""
 
     def __init__(self, folder: StudyFolder, runs: Runs | None = None) -> None:
-        self._folder, self._plan, self._runs = folder, folder.load_plan(), runs or Runs(folder)
+        self._folder, self._runs = folder, runs or Runs(folder)
+        self._plan = folder.load_plan(SEARCH_PLAN) if folder.is_searching else folder.load_plan()
         self._study = self._runs.open("study", self._plan.name, None)
 
     def sync(self) -> None:

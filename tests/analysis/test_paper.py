@@ -70,6 +70,11 @@ def test_figures_stand_beside_our_scores_and_gains(results):
     assert cited.cell is None
 
 
+def test_a_second_limit_on_the_budget_is_a_difference(results):
+    found = differences(results, paper(budget={"steps": 500}))
+    assert "The budget differs: epochs is 20 here, and not set in the paper." in found
+
+
 def test_differences_from_the_paper_are_named(results):
     assert not differences(results, paper(data={"name": "X", "images": 300}, budget={"epochs": 20}, protocol="grouped"))
     other = paper(data={"name": "X", "images": 900}, budget={"epochs": 200}, protocol="by_image")

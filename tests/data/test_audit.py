@@ -76,6 +76,15 @@ def test_recordings_on_one_template_are_a_group_each(tmp_path):
     assert images["group"].tolist() == images["image"].str[6].astype(int).tolist()
 
 
+def test_still_recordings_on_one_template_are_a_group_each_under_any_names(tmp_path):
+    rng = np.random.default_rng(0)
+    for clip, _ in np.ndindex(6, 20):
+        image = noisy(0.8 * texture(99) + 0.2 * texture(clip), rng)
+        save(tmp_path / "data" / "ab"[clip % 2] / f"{rng.integers(10**9):09}-{clip}.png", image)
+    images = load(tmp_path / "data").images
+    assert images["group"].nunique() == 6 == images.groupby([images["image"].str[-5], "group"]).ngroups
+
+
 def test_noise_around_one_shape_is_no_recording(tmp_path):
     assert load(write_class_folders(tmp_path / "data", ("a", "b", "c"))).summary.groups == 72
 
@@ -153,3 +162,8 @@ def test_the_command(tmp_path):
     assert (passed.returncode, report["images"], report["classes"], report["groups"]) == (0, 7, {"a": 3, "b": 4}, 6)
     assert ["a/00.png", "b/copy.png"] in [finding["files"] for finding in report["findings"]]
     assert list(tmp_path.iterdir()) == [root]
+
+
+def test_data_that_no_split_accepts_fails_the_audit(tmp_path):
+    refused = cli("audit", two_classes(tmp_path / "data", 4))
+    assert refused.returncode == 1 and "Too few patients or images" in refused.stdout

@@ -6,6 +6,8 @@ import sys
 import pytest
 
 from study import StudyError, as_trainable
+from study.cleaning import clean
+from study.folder import Output
 from tests.support import ROOT
 from trainables.classifier import Classifier
 
@@ -48,6 +50,7 @@ def test_reports_rounds_caches_fails_and_stops(images, tmp_path):
     assert trained[-1]["val_accuracy"] == max(row["val_accuracy"] for row in trained)
     assert "Diverged" in diverged
     assert [row["epoch"] for row in stopped] == [1, 2]
+    clean(Output.at(tmp_path / "runs"), dry_run=False)
     assert len(list(tmp_path.glob("runs/store/records/*"))) == 1
 
 

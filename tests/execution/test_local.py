@@ -78,10 +78,17 @@ def test_data_parallel_fits_survive_a_lost_worker_and_take_turns_with_the_rest(t
 
 CALLER = """
 import sys, pathlib, ray, study
+from study.estimate import estimate
 from study.execution.cluster import start_private_ray
+from study.execution.launch import find_address
 
 start_private_ray(pathlib.Path(sys.argv[1]))
 kept = ray.put("mine")
+prepared = study.Study.load("probed.yaml").prepare()
+cost = estimate(prepared, list(prepared.plan.fits.values()), find_address(None))
+assert cost.at_once == 2 and cost.hardware.endswith("4 CPUs and 2 GPUs") and cost.disk_bytes > 0, cost
+assert not (prepared.folder.path / "plan.json").exists()
+pathlib.Path("probe/steps").write_text("")
 assert study.Study.load("probed.yaml").run().complete
 try:
     study.Study.load("probed.yaml", overrides={"resources.cpus": 5, "seed": 9}).run()

@@ -14,6 +14,7 @@ from sklearn.metrics import accuracy_score, roc_auc_score
 
 from study import Model, Study, StudyError, export_model
 from study.commands import predict
+from study.export.images import find_images
 from tests.export.support import assert_reproduces, stored_test
 from tests.support import train_here, write_class_folders, write_study
 
@@ -177,3 +178,27 @@ def test_leaves_the_callers_random_state_alone(model, images):
     before = torch.get_rng_state()
     Model.load(model).predict(images)
     assert torch.equal(before, torch.get_rng_state())
+
+
+def test_a_row_whose_file_is_missing_is_named_and_fails_the_command(model, tmp_path):
+    root = write_class_folders(tmp_path / "other", per_class=1)
+    (root / "labels.csv").write_text("image,label\nclear/clear-000.png,clear\nspot/spot-000.png,spot\ngone.png,spot")
+    assert list(Model.load(model).predict(root).skipped) == ["gone.png"]
+    assert run_predict(model, [root], tmp_path / "out.csv") == 1
+
+
+def test_the_studys_label_file_and_column_are_used_where_its_other_columns_are_lacking(model, tmp_path):
+    root = write_class_folders(tmp_path / "other", per_class=1)
+    (root / "mine.csv").write_text("image,grade,label\nclear/clear-000.png,clear,spot\nspot/spot-000.png,spot,clear")
+    (root / "old.csv").write_text("image,grade\nclear/clear-000.png,spot")
+    labels = {"table": "mine.csv", "columns": {"label": "grade", "patient": "ward"}}
+    manifest = Model.load(model).manifest.model_copy(update={"labels": labels})
+    assert find_images(root, manifest).rows["label"].tolist() == ["clear", "spot"]
+
+
+def test_a_rare_class_of_the_model_is_no_slip(model, tmp_path):
+    root = write_class_folders(tmp_path / "other", ("normal", "abnormal"), per_class=6)
+    for path in sorted((root / "abnormal").iterdir())[1:]:
+        path.unlink()
+    manifest = Model.load(model).manifest.model_copy(update={"classes": ("abnormal", "normal")})
+    assert find_images(root, manifest).rows["label"].tolist() == ["abnormal"] + ["normal"] * 6

@@ -4,8 +4,11 @@ import pytest
 
 from study import Study, StudyError
 from study.catalog import shipped_studies
+from study.params import resolve
+from study.pretraining import pretraining_of
 from study.studyfile import parse_settings
 from tests.support import cli, write_study
+from trainables.schedule import Schedule
 
 
 def load(*settings, study="covidx_depth_sweep", data="anywhere"):
@@ -151,3 +154,37 @@ def test_help_and_show_load_nothing_heavy():
 def test_text_given_with_set_stays_text(text):
     spec = load(f"description={text}", f"data.table={text}", f"data.positive={text}").spec
     assert spec.description == spec.data.table == spec.data.positive == text
+
+
+def test_an_arm_that_set_has_changed_says_so_and_stays_the_baseline():
+    study = load("backbone=resnet18", "generator=true", "protocol=grouped", study="ultrasound_acgan")
+    assert [point.axes["model"] for point in study.points] == [
+        "acgan",
+        "no_generator (generator overridden)",
+        "resnet18",
+        "vgg16 (backbone overridden)",
+        "vgg19 (backbone overridden)",
+    ]
+    assert study.spec.baseline == {"model": "no_generator (generator overridden)"}
+
+
+def test_null_removes_a_key():
+    [point] = load("grid=null", "baseline=null", "method=classifier", "epochs=2").points
+    assert point.resolved.config.epochs == 2
+
+
+@pytest.mark.parametrize("method", ["classifier", "auxcnn", "transfer", "acgan", "bigan", "autoencoder"])
+def test_no_default_of_epochs_cuts_a_budget_of_steps_short(method):
+    assert Schedule.of(resolve({"method": method, "steps": 10**6}).config, 20).steps == 10**6
+
+
+def test_a_pretraining_must_change_its_backbone(tmp_path):
+    def pretraining(**params):
+        sources = {"first": {"data": "y", "params": params}}
+        study = Study.load(write_study(tmp_path / "s.yaml", "x", {"weights": "first"}, pretraining=sources))
+        return pretraining_of(study.points[0].resolved, study.spec)
+
+    assert pretraining(method="transfer").params["frozen"] is False
+    for params in ({"method": "acgan"}, {"method": "transfer", "frozen": True}):
+        with pytest.raises(StudyError, match="must train a backbone"):
+            pretraining(**params)

@@ -1,4 +1,5 @@
 import json
+import subprocess
 
 import optuna
 import pandas as pd
@@ -6,12 +7,15 @@ import pytest
 from mlflow import MlflowClient
 
 from study import Study, StudyError
+from study.analysis.status import status_of
+from study.cleaning import clean
 from study.search.arms import candidates, find_arms, is_complete
 from study.search.journal import Journal
 from study.search.proposer import Proposer
 from study.search.space import propose
 from study.worker import do_fits
-from tests.support import cli, write_study
+from tests.execution.harness import wait_for
+from tests.support import cli, study_command, write_study
 
 LR = {"low": 1e-7, "high": 1e-2, "log": True}
 
@@ -105,7 +109,15 @@ def test_a_search_runs_confirms_and_extends(tmp_path, images):
     folder, command = study.folder.path, ["run", study.file, "--out", tmp_path / "runs"]
     assert (process := cli(*command)).returncode == 0, process.stdout + process.stderr
     before = pd.read_parquet(folder / "search.parquet")
-    assert (process := cli(*command, "--set", "search.trials=14")).returncode == 0, process.stdout + process.stderr
+    plan, more = (folder / "plan.json").read_bytes(), [*command, "--set", "search.trials=14"]
+    with subprocess.Popen(study_command(*more), stdout=subprocess.DEVNULL) as interrupted:
+        wait_for(lambda: study.folder.is_searching, "the search")
+        interrupted.terminate()
+    assert (folder / "plan.json").read_bytes() == plan
+    assert "Searching: 8 trials have ended" in "\n".join(status_of(study.folder).lines())
+    assert not [entry for entry in clean(study.folder.output, dry_run=True) if entry.kind == "records"]
+    assert (process := cli(*more)).returncode == 0, process.stdout + process.stderr
+    assert status_of(study.folder).state == "complete"
     search = pd.read_parquet(folder / "search.parquet")
     pd.testing.assert_frame_equal(search[:8], before, check_dtype=False)
     assert search["lr"].nunique() == 14

@@ -143,7 +143,7 @@ def test_clean_frees_what_no_study_refers_to_and_nothing_else(out, images, tmp_p
     clean(output, dry_run=False)
     assert store.keys("records") == store.keys("weights") == store.keys("pictures") == {kept.key, other.key}
     assert not (store.pixel_cache / f"{dropped.pixels}.npy").exists() and len(store.pixels(kept.pixels)) == 48
-    assert clean(output, dry_run=True) == []
+    assert clean(output, dry_run=True) == [] and not list(store.pixel_cache.glob("notes-*"))
     assert train("a", image_size=8).key in store.keys("records")
 
 

@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import gc
+import weakref
 
 import numpy as np
 import pytest
@@ -71,6 +73,16 @@ def test_resumes_where_it_stopped(name, device):
     assert len(resumed_run.position.history) == len(run.position.history)
     np.testing.assert_array_equal(resumed.outputs["test"], outcome.outputs["test"])
     assert resumed_run.position.history == run.position.history
+
+
+def test_a_fit_is_freed_without_the_cycle_collector_which_workers_rarely_run(name, device):
+    job, run, _ = trained(name, device)
+    gc.disable()
+    try:
+        method = weakref.ref(train(job, device, stop_at=min(2, run.schedule.steps))[0].method)
+        assert method() is None
+    finally:
+        gc.enable()
 
 
 def test_kept_weights_give_the_stored_outputs(name, device):

@@ -9,13 +9,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from dashboards.content import Axis, Chart, Matrix, Panel, Series
-from study.analysis.answer import baseline_name, setting_name
+from study.analysis.answer import baseline_name
 from study.analysis.caveats import marks
 from study.analysis.results import Results
 from study.analysis.selection import ranked
-from study.analysis.selectors import protocol_of, value_text
+from study.analysis.selectors import protocol_of
+from study.analysis.statistics import moments
 from study.analysis.tables import metric_title
 from study.plan import Cell
+from study.settings import setting_name, value_text
 
 MOST_ROWS, MOST_COLOURS, MOST_PANELS = 24, 10, 3
 _MOST_NAMES, _MOST_TEXTS = 30, 100
@@ -202,7 +204,7 @@ def _pooled(results: Results, cells: list[Cell]) -> tuple[float, float]:
     """The mean and s.d. of the cells' average, over the repeats that all of them have."""
     scores = [results.scores(cell, _metric(results)) for cell in cells]
     means = [np.mean([s[r] for s in scores]) for r in range(results.repeats) if scores and all(r in s for s in scores)]
-    return float(np.mean(means)) if means else math.nan, float(np.std(means, ddof=1)) if len(means) > 1 else math.nan
+    return moments(np.array(means))
 
 
 def _averaged(results: Results, *shown: str | None) -> str:

@@ -1,6 +1,7 @@
 """Class folders: `[wrapper/][train/]<class>/[images/][<patient>/]file`."""
 
 from collections import defaultdict
+from pathlib import Path
 
 from study.data.manifest import Manifest, Row, side_of
 from study.data.spec import DataSpec
@@ -11,13 +12,15 @@ _FILLERS = {"images", "image", "imgs", "img"}
 
 
 def read_folders(tree: Tree, files: list[str], spec: DataSpec) -> Manifest | None:
-    if not tree.images:
-        return None
-    folders = dict.fromkeys(image.rpartition("/")[0] for image in tree.images)
+    return by_folders(tree.root, tree.images) if tree.images else None
+
+
+def by_folders(root: Path, images: list[str]) -> Manifest:
+    folders = dict.fromkeys(image.rpartition("/")[0] for image in images)
     sides = {folder: next(filter(None, map(side_of, folder.split("/"))), None) for folder in folders}
     paths = _unwrapped({folder: _telling_parts(folder) for folder in folders})
     if not any(paths.values()):
-        raise StudyError(f"The images must lie in class folders or have a label table, and {tree.root} has neither.")
+        raise StudyError(f"The images must lie in class folders or have a label table, and {root} has neither.")
     _check_sides([folder for folder in folders if paths[folder]])
     inner: dict[str, set[str]] = defaultdict(set)
     for parts in filter(None, paths.values()):
@@ -26,8 +29,8 @@ def read_folders(tree: Tree, files: list[str], spec: DataSpec) -> Manifest | Non
 
     # A class's only folder is a patient's too if other classes have several, unless it just repeats the class's name.
     by_patient = any(len(names) > 1 for names in inner.values())
-    manifest = Manifest("class folders", tree.root)
-    for image in tree.images:
+    manifest = Manifest("class folders", root)
+    for image in images:
         folder = image.rpartition("/")[0]
         label, *below = paths[folder] or [""]
         patient = below[0] if below and by_patient and inner[label] != {label} else None

@@ -41,9 +41,8 @@ class Locator:
 
     def finish(self) -> Manifest:
         if not self.tree.walked and not self._missing:
-            return (
-                self.manifest
-            )  # The folder of a table given by path may hold anything, so it is not walked without need.
+            # The folder of a table given by path may hold anything, so it is not walked without need.
+            return self.manifest
         listed = {row.image for row in self.manifest.entries}
         spare = [image for image in self.tree.images if image not in listed]
         by_skeleton = {_skeleton(image): image for image in spare} if self._missing else {}

@@ -3,11 +3,12 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 
 from study.data.faults import Fault
 from study.data.labels import BLANKS, spellings, tidy
 from study.data.manifest import Manifest, Row, label_of, side_in, side_of
-from study.data.readers.folders import note_patient_folders, read_folders
+from study.data.readers.folders import by_folders, note_patient_folders, read_folders
 from study.data.readers.locator import Locator
 from study.data.readers.sheets import HEADER_WITHIN, Cells, read_sheets
 from study.data.spec import DataSpec, Role
@@ -26,6 +27,7 @@ _USUAL: dict[Role, str] = {
     "split": "split, set, subset, partition",
     "source": "source, site, site id, hospital, centre, center, institution, origin",
 }
+_FEW_FOLDERS = 10
 _UNKNOWN = BLANKS | {"unknown", "none"}
 _TICKS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
@@ -70,8 +72,7 @@ def read_tables(tree: Tree, files: list[str], spec: DataSpec) -> Manifest | None
             refusals[file] = error
     for file, refusal in refusals.items():
         # Publishers ship other tables beside class folders. One that is meant to hold the labels must not be passed by.
-        meant = spec.columns or re.search("label|patient", file, re.IGNORECASE) or not _folder_labels(tree, spec)
-        if tree.named or (meant and not tables) or (tables and side_in(file) and all(t.side for t in tables)):
+        if tree.named or (all(t.side for t in tables) and side_in(file) if tables else _is_meant(tree, file, spec)):
             raise refusal
     manifest = _read(tree, tables, spec) if tables else read_folders(tree, [], spec) if refusals else None
     if manifest and refusals:
@@ -80,13 +81,19 @@ def read_tables(tree: Tree, files: list[str], spec: DataSpec) -> Manifest | None
     return manifest
 
 
-def _folder_labels(tree: Tree, spec: DataSpec) -> dict[str, Row]:
+def _is_meant(tree: Tree, file: str, spec: DataSpec) -> bool:
+    """Many small folders are likelier patients than classes, and as classes their names would reach MLflow."""
+    folders = Counter(row.label for row in _folder_labels(tree.root, tree.images).values())
+    are_classes = folders and (len(folders) <= _FEW_FOLDERS or len(folders) ** 2 <= folders.total() / 10)
+    return bool(spec.columns or re.search("label|patient", file, re.IGNORECASE) or not are_classes)
+
+
+def _folder_labels(root: Path, images: list[str]) -> dict[str, Row]:
     """Each image's row by its folders, if they give two classes or more."""
     try:
-        folders = read_folders(tree, [], spec)
+        rows = by_folders(root, images).entries
     except StudyError:
         return {}
-    rows = folders.entries if folders else []
     return {row.image: row for row in rows} if len({row.label for row in rows} - {""}) > 1 else {}
 
 
@@ -112,7 +119,7 @@ def _open(tree: Tree, file: str, spec: DataSpec) -> list[_Table]:
             table.columns = {role: _columns(table, role, names, stated.get(role)) for role, names in wanted.items()}
             if not table.columns["image"]:
                 raise table.lacks("image")
-            if not table.columns["label"] and not (table.columns["patient"] and _folder_labels(tree, spec)):
+            if not table.columns["label"] and not (table.columns["patient"] and _folder_labels(tree.root, tree.images)):
                 raise table.lacks("label")
             tables.append(table)
         except StudyError as error:
@@ -151,7 +158,7 @@ def _read(tree: Tree, tables: list[_Table], spec: DataSpec) -> Manifest:
         raise StudyError(f"{tables[0].name} must have a row for each image, and has only its header.")
     locator.finish()
     if not tables[0].columns["label"]:
-        by_folder = _folder_labels(tree, spec)
+        by_folder = _folder_labels(tree.root, tree.images)
         manifest.entries = [
             row._replace(label=own.label, official=row.official or own.official)
             if (own := by_folder.get(row.image))
@@ -159,18 +166,20 @@ def _read(tree: Tree, tables: list[_Table], spec: DataSpec) -> Manifest:
             for row in manifest.entries
         ]
         manifest.note("folder_labels", 1, "The table has no label column, so the folders' names are the labels.")
-    if tree.walked and "patient" not in spec.columns and not any(table.columns["patient"] for table in tables):
-        _add_folder_patients(manifest, _folder_labels(tree, spec))
+    if "patient" not in spec.columns and not any(table.columns["patient"] for table in tables):
+        _add_folder_patients(manifest)
     manifest.entries = _one_spelling(manifest.entries)
     return manifest
 
 
-def _add_folder_patients(manifest: Manifest, by_folder: dict[str, Row]) -> None:
-    """Only where the outer folder is the row's label, which shows that the layout is `<class>/<patient>`."""
-    for index, row in enumerate(manifest.entries):
-        if (own := by_folder.get(row.image)) and own.label.casefold() == row.label.casefold():
-            manifest.entries[index] = row._replace(patient=own.patient)
-    note_patient_folders(manifest)
+def _add_folder_patients(manifest: Manifest) -> None:
+    """Only if each outer folder goes with one label, give or take a relabelled image, as in `<class>/<patient>`."""
+    by_folder = _folder_labels(manifest.root, [row.image for row in manifest.entries])
+    pairs = Counter((by_folder[row.image].label, row.label.casefold()) for row in manifest.entries if by_folder)
+    usual = {folder: label for (folder, label), _ in reversed(pairs.most_common())}
+    if usual and len(set(usual.values())) == len(usual):
+        manifest.entries = [row._replace(patient=by_folder[row.image].patient) for row in manifest.entries]
+        note_patient_folders(manifest)
 
 
 def _add_rows(table: _Table, locator: Locator) -> None:
