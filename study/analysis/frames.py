@@ -57,7 +57,8 @@ def with_search(results: "Results", trials: pd.DataFrame) -> pd.DataFrame:
         own = ("trial", "number", "status", "seconds", "steps_trained", "error", f"val_{results.plan.spec.select}")
         for tried in search.to_dict("records"):
             arm = arms.get(name_of_arm := tried.pop("arm"))
-            settings = {name: value for name, value in tried.items() if name not in own} | (arm.axes if arm else {})
+            settings = {name: value for name, value in tried.items() if name not in own}
+            settings = arm.params | settings | arm.axes if arm else settings
             rows.append(
                 {_column(name): value for name, value in settings.items() if name != CANDIDATE}
                 | (_marks(results, arm) if arm else {"synthetic": results.plan.synthetic})
