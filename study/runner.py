@@ -93,7 +93,7 @@ class Session:
         if keys and not self._trainer:
             self._start_ray()  # It starts while the rest is done.
         for start in {plan.fits[key].start for key in keys} & set(prepared.planner.downloads):
-            prepared.planner.downloads[str(start)].fetch(store)
+            prepared.planner.downloads[str(start)].fetch(store, self.display.say)
         store.share_pixels({plan.fits[key].pixels for key in keys})
         for key in store.keys("progress") & set(keys):
             store.delete("progress", key)  # An earlier failure is tried again.

@@ -1,7 +1,7 @@
 """Starting weights from outside. They are put in the store before training, so workers need no model hub."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -21,9 +21,10 @@ class Download:
     backbone: str
     file: Path | None
 
-    def fetch(self, store: Store) -> None:
+    def fetch(self, store: Store, say: Callable[[str], None] = lambda text: None) -> None:
         if store.read("weights", self.key) is not None:
             return
+        say(f"Loading {self.file or 'the ImageNet weights'} for {self.backbone}")
         try:
             start = pretrained.file_weights(self.file) if self.file else pretrained.imagenet_weights(self.backbone)
             pretrained.check_start(self.backbone, start)

@@ -74,7 +74,19 @@ def _findings(results: Results, compared: list[Comparison]) -> list[str]:
         none = f"{subject} cannot be" if len(changes) == 1 else "No cell can be"
         first = f"{none} told apart from {baseline} on {metric} in {total}; the largest difference is {_gap(lead)}."
     still_open = [row for row in tested if not row.decided]
-    return [first, _power(_largest(still_open), results.plan.spec.analysis.margin)] if still_open else [first]
+    power = [_power(_largest(still_open), results.plan.spec.analysis.margin)] if still_open else []
+    return [first, *_doubt(decided), *power]
+
+
+def _doubt(decided: list[Comparison]) -> list[str]:
+    """A few repeats can agree by luck, which makes their interval narrower than the test sets allow."""
+    if not (fragile := [row for row in decided if row.bootstrap_low <= 0 <= row.bootstrap_high]):
+        return []
+    row = _largest(fragile)
+    return [
+        f"For {row.cell.name}, resampling the test patients gives {row.bootstrap_low:+.3f} to "
+        f"{row.bootstrap_high:+.3f}, which includes 0: its {row.n} repeats may agree by luck, so add more."
+    ]
 
 
 def _largest(rows: list[Comparison]) -> Comparison:

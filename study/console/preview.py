@@ -32,7 +32,7 @@ def show_preview(prepared: Prepared, watcher: Watcher, address: str | None) -> N
         with console.status("Timing a few steps of each shape"):
             cost = estimate(prepared, missing, find_address(address))
         console.print(
-            f"Estimate for {cost.hardware}, with {cost.at_once} fits at once: "
+            f"On {cost.hardware}; {cost.at_once} at once. Estimate: "
             f"{timedelta(seconds=round(cost.seconds))}, "
             f"{cost.memory_bytes / 1e9:.1f} GB of memory, {cost.disk_bytes / 1e9:.2f} GB of disk"
         )

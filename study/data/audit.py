@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from study.data.cache import Arrays
-from study.data.summary import Finding
+from study.data.summary import DataSummary, Finding
 from study.data.survey import Survey
 
 _IMBALANCE = 10
@@ -65,7 +65,11 @@ def audit(images: pd.DataFrame, survey: Survey, sets: Arrays) -> Iterator[tuple[
             yield finding, rows[np.argsort(near[rows], kind="stable")]
 
 
-def describe(images: pd.DataFrame, counts: dict[str, int], survey: Survey) -> Iterator[Finding]:
+def describe(images: pd.DataFrame, summary: DataSummary, survey: Survey) -> Iterator[Finding]:
+    counts = summary.counts
+    if len(counts) == 2 and summary.positive is None and not summary.multilabel:
+        message = "Metrics are averaged over both classes. For one's sensitivity and specificity, set data.positive."
+        yield Finding("no_positive", "note", message, 2)
     patients, unnamed = images["patient"].nunique(), int(images["patient"].isna().sum())
     if patients:
         yield Finding("patients", "note", f"Patients: {patients:,}.", patients)

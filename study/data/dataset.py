@@ -82,7 +82,7 @@ def load_dataset(spec: DataSpec, root: Path, views: Iterable[View], cache: Path)
         *(finding for finding, _ in flagged),
         *find_shortcuts(images, labels, survey),
         *manifest.findings,
-        *describe(images, summary.counts, survey),
+        *describe(images, summary, survey),
     ]
     summary = replace(summary, findings=tuple(sorted(findings, key=lambda finding: finding.severity != "warning")))
     rows = {finding.kind: rows for finding, rows in flagged}

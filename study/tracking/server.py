@@ -13,6 +13,7 @@ from study.folder import Output, StudyFolder
 from study.tracking.launch import QUIET_MLFLOW, is_mirrored, mirroring
 
 _HOST = "127.0.0.1"
+_HINT = "The + beside the study opens its cells and trials. Ctrl-C ends the server."
 
 
 def runs_link(base: str, folder: StudyFolder) -> str:
@@ -43,7 +44,7 @@ def serve(output: Output, study: str | None, port: int) -> None:
         while server.process.poll() is None and not _answers(port):
             time.sleep(0.2)
         if server.process.poll() is None:
-            print(f"{runs_link(f'http://{_HOST}:{port}', folder)}\nCtrl-C ends the server.", flush=True)
+            print(f"{runs_link(f'http://{_HOST}:{port}', folder)}\n{_HINT}", flush=True)
             server.process.wait()
         raise StudyError(f"MLflow's server ended; see {log}.")
     finally:

@@ -182,3 +182,10 @@ def test_a_search_is_compared_through_its_leading_candidates_and_keeps_its_trial
     assert explored["test_accuracy"].isna().all() and list(results.summary["n"]) == [3] * 4
     results.trials.to_parquet(tmp_path / "trials.parquet")
     assert {"search_history", "importances"} <= {chart.name for chart in all_charts(results)}
+
+
+@pytest.mark.parametrize(("low", "doubted"), [(-0.01, True), (0.01, False)])
+def test_a_verdict_that_the_patients_do_not_bear_out_is_doubted(tmp_path, low, doubted):
+    results = invent(tmp_path, auxcnn_wins, repeats=6, **TWO_METHODS)
+    results.compared[:] = [dataclasses.replace(row, bootstrap_low=low) for row in results.compared]
+    assert any("may agree by luck" in sentence for sentence in answer(results)) == doubted

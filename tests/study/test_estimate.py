@@ -14,7 +14,7 @@ def test_a_dry_run_counts_estimates_and_trains_nothing(images, tmp_path):
     counts = json.loads(cli(*command, "--json").stdout)
     assert [counts[name] for name in ("cells", "trials", "fits", "cached")] == [2, 4, 4, 0]
     process = cli(*command)
-    assert "Estimate for 1 node" in process.stdout, process.stderr
+    assert "Estimate: 0:0" in process.stdout, process.stderr
     assert not list(tmp_path.glob("runs/store/records/*"))
 
 
