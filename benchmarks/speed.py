@@ -25,6 +25,7 @@ import yaml
 from benchmarks.radiographs import write_radiographs
 from study import Study
 from study.execution.launch import private_ray
+from study.execution.resources import KEPT_HEAP
 from study.studyfile import parse_settings
 
 _COVIDX = ["COVID-19", "normal", "pneumonia"]
@@ -33,10 +34,6 @@ _FIGURES = ["imbalance", "ablation", "depth_sweep", "image_size", "train_fractio
 
 # Classes, images a class, their size on disk, and each study with its `--set` values.
 WORKLOADS = {
-    "resnets_112": (
-        _COVIDX, 100, 1024,
-        {"covidx_depth_sweep": [*_ONCE, "backbone=resnet18,resnet50", "image_size=112", "epochs=5"]},
-    ),
     "depth_224": (_COVIDX, 25, 1024, {"covidx_depth_sweep": [*_ONCE, "epochs=3"]}),
     "loss_distance": (
         ["COVID-19", "normal"], 100, 512,
@@ -116,7 +113,7 @@ def measure(name, runners, folder):
             yield "--dry-run", guesses[:, 0].sum(), guesses[:, 1].max(), guesses[:, 2].sum(), sum(steps.values())
             yield "medsweep again", *timed(ours[-1], folder), 0, 0
         else:
-            loopback = {name: value for name, value in private_ray().items() if not name.startswith("MALLOC")}
+            loopback = {name: value for name, value in private_ray().items() if name not in KEPT_HEAP}
             variables = loopback | {"RAY_USAGE_STATS_ENABLED": "0"}
             cost = timed(["benchmarks.tune_baselines", runner, str(folder)], folder, variables)
             yield runner, *cost, 0, int((folder / f"{runner}.steps").read_text())

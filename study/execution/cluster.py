@@ -16,7 +16,7 @@ from ray.tune.search import Searcher
 
 from study.errors import StudyError
 from study.execution import nodes
-from study.execution.resources import Node, Request, choose_request, describe
+from study.execution.resources import KEPT_HEAP, Node, Request, choose_request, describe
 from study.execution.trainable import train_fits
 from study.fit import Fit
 from study.plan import Plan
@@ -43,7 +43,7 @@ def join_cluster(address: str, code: Path, say: Callable[[str], None]) -> list[N
     try:
         if address != "auto":
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()  # Ray would retry for minutes.
-        ray.init(address=address, runtime_env={"working_dir": str(code)})
+        ray.init(address=address, runtime_env={"working_dir": str(code), "env_vars": KEPT_HEAP})
     except Exception as error:
         raise StudyError(f"No Ray cluster could be joined at {address!r}: {str(error).rstrip('.')}.") from error
     nodes.await_lab_machines(say)

@@ -13,6 +13,7 @@ from typing import Any
 
 from study.children import Child
 from study.errors import StudyError
+from study.execution.resources import KEPT_HEAP
 from study.execution.shipping import copy_own_methods
 from study.folder import StudyFolder
 from study.plan import Plan
@@ -92,9 +93,7 @@ def private_ray() -> dict[str, str]:
         # Tune's actors have an environment of their own, so workers started ahead would go unused.
         "RAY_enable_worker_prestart": "0",
         "RAY_prestart_worker_first_driver": "0",
-        # glibc would hand each large tensor back to the kernel, and fault it in again on the next step.
-        "MALLOC_MMAP_MAX_": "0",
-        "MALLOC_TRIM_THRESHOLD_": str(2**32),
+        **KEPT_HEAP,
     }
     import torch
 

@@ -7,6 +7,8 @@ from study.errors import StudyError
 from study.execution.spec import ResourcesSpec
 
 _MOST_THREADS = 8
+# For workers: glibc would hand each large tensor back to the kernel, and fault it in again on the next step.
+KEPT_HEAP = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**32)}
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,53 @@
+"""Every method at its defaults on one core, on small and on large images: python -m benchmarks.methods [METHOD ...]
+
+Backbones start from random weights, and batches have 8 images. The last column is the share of a step that is
+spent in convolutions and matrix products; what remains is all that better plumbing could save.
+"""
+
+import itertools
+import multiprocessing
+import os
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+from torch.profiler import profile
+
+from study.execution.resources import KEPT_HEAP
+from trainables import Task
+from trainables.loop import Job, Run
+from trainables.registry import METHODS, load_method
+from trainables.runtime import choose_runtime
+
+SIZES = (40, 96)
+
+
+def measure(name, size):
+    method = load_method(name)
+    wanted = {"image_size": size, "weights": "none", "batch_size": 8, "steps": 1000}
+    config = method.Config(**{key: value for key, value in wanted.items() if key in method.Config.__dataclass_fields__})
+    pixels, rows = np.random.default_rng(0).integers(0, 256, (48, 1, size, size), np.uint8), np.arange(48)
+    job = Job(method, config, Task(("a", "b"), 1, 1), pixels, size, rows % 2, rows, rows, rows, 0, dict, "accuracy")
+    run, step, share = Run(job, choose_runtime(config, "cpu")), "", ""
+    if run.schedule.steps:
+        steps = run.steps()
+        for _ in range(3):
+            next(steps)
+        with profile() as profiler:
+            next(steps)
+        times = {event.key: event.self_cpu_time_total for event in profiler.key_averages()}
+        arithmetic = sum(spent for key, spent in times.items() if "conv" in key or key.endswith("mm"))
+        began = time.perf_counter()
+        next(steps)
+        step, share = f"{1000 * (time.perf_counter() - began):,.0f}", f"{arithmetic / sum(times.values()):.0%}"
+    return f"| {name} | {size} | {step} | {1000 * run.finish().score_seconds:.1f} | {share} |"
+
+
+if __name__ == "__main__":
+    print("| method | size | ms a step | ms to score an image | arithmetic |\n|---|---|---|---|---|")
+    os.environ.update(KEPT_HEAP)
+    cases = itertools.product(sys.argv[1:] or METHODS, SIZES)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as worker:
+        for row in worker.map(measure, *zip(*cases, strict=True)):
+            print(row, flush=True)
