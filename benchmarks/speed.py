@@ -56,6 +56,7 @@ def write_trials(study, settings, folder, number):
     plan, store, trials = prepared.plan, prepared.folder.output.store, []
     for download in prepared.planner.downloads.values():
         download.fetch(store)  # Fills the hub's cache, so that no runner pays for a download.
+        store.delete("weights", download.key)
     for trial in plan.trials:
         fit, params = plan.fits[trial.fit], plan.cells[trial.cell].params
         params = {k: v for k, v in params.items() if k not in ("method", "protocol", "train_fraction", "workers")}
