@@ -40,7 +40,7 @@ WORKLOADS = {
         {"covid_ct_loss_distance": [*_ONCE, "repeats=2", "steps=30", "image_size=32", "width=32"]},
     ),
     "frozen": (_COVIDX, 100, 1024, {"frozen": _ONCE}),
-    "figures": (_COVIDX, 5, 1024, {f"covidx_{name}": [*_ONCE, "epochs=1"] for name in _FIGURES}),
+    "figures": (_COVIDX, 20, 1024, {f"covidx_{name}": [*_ONCE, "epochs=1"] for name in _FIGURES}),
 }  # fmt: skip
 
 _FROZEN = {
