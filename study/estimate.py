@@ -20,7 +20,8 @@ from trainables.lanes import default_lanes
 
 _START_SECONDS = 20  # Ray, the workers' imports and the report.
 _WORKER_BYTES = 0.8e9  # A Python process with PyTorch and timm loaded.
-_PLATFORM_BYTES = 2e9  # The command, Ray and the mirror.
+_PLATFORM_BYTES = 1.5e9  # The command, Ray and the mirror.
+_HEAP_SLACK = 1.7  # Gradients in flight, and the gaps in a heap that is never given back.
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def estimate(prepared: Prepared, fits: list[Fit], address: str | None = None) ->
         heapq.heapreplace(workers, workers[0] + seconds)
     at_once = min(len(workers) * default_lanes(timed.device), len(fits))
     largest = sum(sorted((cost.memory for cost in timed.costs), reverse=True)[:at_once])
-    memory = _PLATFORM_BYTES + _WORKER_BYTES * len(workers) + largest
+    memory = _PLATFORM_BYTES + _WORKER_BYTES * len(workers) + _HEAP_SLACK * largest
     store = prepared.folder.output.store
     disk = sum(cost.disk for cost in timed.costs) + sum(_downloads(store, fits, timed.costs))
     return Estimate(timed.hardware, at_once, _START_SECONDS + max(workers), memory, disk)

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from study.store import Store
 
 DEFAULT_OUT = "runs"
-# What a search needs in the store. The plan proper goes on describing the last results.
-SEARCH_PLAN = "search-plan.json"
+# What a search needs in the store; the plan proper goes on describing the last results. Hidden files are not published.
+SEARCH_PLAN = ".search-plan.json"
 _HEARTBEAT_SECONDS = 30
 
 

@@ -7,11 +7,12 @@ from tests.data.files import load, manifest, rows, texture, write_dicom, write_i
 
 
 @pytest.mark.parametrize("path", ["", "labels.csv"])
-@pytest.mark.parametrize("labels", [{"a": "a", "b": "b"}, {"a": "0", "b": "1"}])
+@pytest.mark.parametrize("labels", ["abc", "012", "abb"])
 def test_a_table_without_patients_takes_them_from_the_folders(tmp_path, path, labels):
-    names = [f"{label}/{label}{patient}/{n}.png" for label in "ab" for patient in (1, 2) for n in (1, 2)]
+    names = [f"{label}/{label}{patient}/{n}.png" for label in "abc" for patient in (1, 2) for n in (1, 2)]
     root = write_images(tmp_path / "data", names)
-    (root / "labels.csv").write_text("\n".join(["image,label", *(f"{name},{labels[name[0]]}" for name in names)]))
+    lines = (f"{name},{labels['abc'.index(name[0])]}" for name in names)
+    (root / "labels.csv").write_text("\n".join(["image,label", *lines]))
     assert [patient for *_, patient in rows(root / path, "patient")] == [name.split("/")[1] for name in names]
 
 

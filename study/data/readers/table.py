@@ -173,11 +173,11 @@ def _read(tree: Tree, tables: list[_Table], spec: DataSpec) -> Manifest:
 
 
 def _add_folder_patients(manifest: Manifest) -> None:
-    """Only if each outer folder goes with one label, give or take a relabelled image, as in `<class>/<patient>`."""
+    """Only where the layout is `<class>/<patient>`: an outer folder is named as a label, or each has its own."""
     by_folder = _folder_labels(manifest.root, [row.image for row in manifest.entries])
     pairs = Counter((by_folder[row.image].label, row.label.casefold()) for row in manifest.entries if by_folder)
     usual = {folder: label for (folder, label), _ in reversed(pairs.most_common())}
-    if usual and len(set(usual.values())) == len(usual):
+    if any(folder.casefold() == label for folder, label in pairs) or 0 < len(set(usual.values())) == len(usual):
         manifest.entries = [row._replace(patient=by_folder[row.image].patient) for row in manifest.entries]
         note_patient_folders(manifest)
 
