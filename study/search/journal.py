@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from study.atomic import write_text
+from study.errors import StudyError
 from study.folder import StudyFolder
 
 
@@ -40,7 +41,10 @@ class Journal(BaseModel):
     @classmethod
     def load(cls, folder: StudyFolder) -> "Journal":
         path = folder.path / "search.json"
-        return cls.model_validate_json(path.read_bytes()) if path.exists() else cls()
+        try:
+            return cls.model_validate_json(path.read_bytes()) if path.exists() else cls()
+        except ValueError:
+            raise StudyError(f"{path} is damaged; delete it and run the study, which writes it again.") from None
 
     def save(self, folder: StudyFolder) -> None:
         write_text(folder.path / "search.json", self.model_dump_json())

@@ -140,3 +140,11 @@ def test_a_search_runs_confirms_and_extends(tmp_path, images):
     experiment = json.loads((folder / "mlflow.json").read_text())["experiment"]
     runs = MlflowClient(study.folder.output.tracking_uri).search_runs([experiment], "tags.medsweep.level = 'search'")
     assert sorted(run.info.status for run in runs) == ["FINISHED"] * len(finished) + ["KILLED"] * len(stopped)
+
+
+def test_a_damaged_journal_is_named_and_stops_cleaning(tmp_path, images):
+    study = load(tmp_path, images, {"lr": LR})
+    study.prepare().save()
+    (study.folder.path / "search.json").write_text("{")
+    with pytest.raises(StudyError, match=r"search\.json is damaged"):
+        clean(study.folder.output, dry_run=False)
