@@ -1,5 +1,8 @@
 """A parameter's value in words, the same on the console, in tables and in charts."""
 
+BUDGET = ("epochs", "steps")
+"""Either can end a fit."""
+
 
 def value_text(value: object) -> str:
     """As a study file would have it."""

@@ -11,13 +11,12 @@ import yaml
 from pydantic import ValidationError
 
 from study.errors import StudyError, require_known
+from study.settings import BUDGET
 from study.spec import StudySpec
 from study.validation import explain
 
 # Their values are taken as typed: to YAML, `*.txt`, `01`, `yes` and `a #1` all mean something else.
 _TEXT_KEYS = re.compile(r"description|select|(.*\.)?data(\.(name|table|positive|rename\..+|columns\..+))?")
-# Shortening a run does not change what its arms are.
-_BUDGET = ("epochs", "steps")
 
 
 class _Loader(yaml.SafeLoader):
@@ -114,13 +113,16 @@ def _set_parameter(params: dict[str, Any], grid: dict[str, Any], key: str, value
 
 
 def _overrule_arms(document: dict[str, Any], pinned: dict[str, Any]) -> None:
-    """An arm that loses a value of its own says so in its name, or `vgg16` could head a ResNet's scores."""
+    """An arm that loses a value of its own says so in its name, or `vgg16` could head a ResNet's scores.
+
+    A shorter budget does not change what an arm is.
+    """
     baseline = document.get("baseline", {})
     for axis, arms in document.get("grid", {}).items():
         if isinstance(arms, dict) and all(isinstance(arm, dict) for arm in arms.values()):
             renamed = {}
             for name, arm in arms.items():
-                lost = [key for key, value in pinned.items() if arm.pop(key, value) != value and key not in _BUDGET]
+                lost = [key for key, value in pinned.items() if arm.pop(key, value) != value and key not in BUDGET]
                 label = f"{name} ({', '.join(lost)} overridden)" if lost else name
                 renamed[label] = arm
                 if str(baseline.get(axis)) == name:

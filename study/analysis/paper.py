@@ -11,7 +11,7 @@ from study.analysis.selectors import Counterparts, choices, matches, protocol_of
 from study.analysis.spec import Claim, Figure, PaperSpec, Selector
 from study.analysis.statistics import ALPHA, holm
 from study.plan import Cell
-from study.settings import value_text
+from study.settings import BUDGET, value_text
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ def differences(results: Results, paper: PaperSpec) -> list[str]:
     if paper.protocol and paper.protocol not in results.protocols:
         found.append(f"The split differs: the paper's protocol is {paper.protocol}, and ours {results.protocols[0]}.")
     # Either of the two can end a fit, so the one that the paper does not give must be unset.
-    unset: Selector = {"epochs": None, "steps": None} if {"epochs", "steps"} & set(paper.budget) else {}
+    unset: Selector = dict.fromkeys(BUDGET) if set(BUDGET) & set(paper.budget) else {}
     for name, theirs in (unset | paper.budget).items():
         others = (cell for cell in results.arms if name in cell.params and not matches(cell, {name: theirs}))
         if ours := dict.fromkeys(value_text(cell.params[name]) for cell in others):

@@ -16,6 +16,7 @@ from rich.text import Text
 
 from study.analysis.results import Results
 from study.console.tables import show_results
+from study.execution.resources import MOST_THREADS
 from study.fit import Fit
 from study.folder import StudyFolder
 from study.plan import Plan
@@ -53,7 +54,8 @@ def describe(plan: Plan, counts: dict[str, int]) -> list[str]:
 
 def least_cpu_days(fits: list[Fit]) -> float:
     """A lower bound from arithmetic alone, cheap enough to work out ahead of every run."""
-    return sum(fit.work for fit in fits) / _BEST_WORK_A_CORE_SECOND / min(os.cpu_count() or 1, 8 * len(fits)) / 86400
+    cores = min(os.cpu_count() or 1, MOST_THREADS * len(fits))
+    return sum(fit.work for fit in fits) / _BEST_WORK_A_CORE_SECOND / cores / 86400
 
 
 class Display:

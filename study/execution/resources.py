@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from study.errors import StudyError
 from study.execution.spec import ResourcesSpec
 
-_MOST_THREADS = 8
+MOST_THREADS = 8
 # For workers: glibc would hand each large tensor back to the kernel, and fault it in again on the next step.
 KEPT_HEAP = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**32)}
 
@@ -38,7 +38,7 @@ def choose_request(spec: ResourcesSpec, nodes: Sequence[Node], fits: int) -> Req
     The threads follow from the largest node, so that a node's coming or going changes no result.
     """
     gpu = any(node.gpus for node in nodes) if spec.gpus is None else spec.gpus > 0
-    threads = spec.cpus or (1 if gpu else min(max(max(node.cpus for node in nodes) // fits, 1), _MOST_THREADS))
+    threads = spec.cpus or (1 if gpu else min(max(max(node.cpus for node in nodes) // fits, 1), MOST_THREADS))
     request = Request(threads, gpu, int(1 / spec.gpus + 1e-9) if spec.gpus else None)
     if not any(request.slots(node) for node in nodes):
         kinds = "; ".join(sorted({describe([node]).partition(": ")[2] for node in nodes}))

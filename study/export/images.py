@@ -107,7 +107,8 @@ def _read_labels(path: Path, model: Manifest) -> tuple[Layout, list[str]]:
     # A class that is renamed to itself sets the spelling: the readers ignore letter case.
     spec = spec.model_copy(update={"rename": {name: name for name in model.classes} | spec.rename})
     label = {role: names for role, names in spec.columns.items() if role == "label"}
-    for columns, table in product((spec.columns, label), (spec.table, None)):
+    headings = [spec.columns] if label == spec.columns else [spec.columns, label]
+    for columns, table in product(headings, dict.fromkeys([spec.table, None])):
         if columns or table:
             with contextlib.suppress(StudyError):
                 return read_manifest(spec.model_copy(update={"columns": columns, "table": table}), path), []

@@ -83,9 +83,10 @@ def read_tables(tree: Tree, files: list[str], spec: DataSpec) -> Manifest | None
 
 def _is_meant(tree: Tree, file: str, spec: DataSpec) -> bool:
     """Many small folders are likelier patients than classes, and as classes their names would reach MLflow."""
+    if spec.columns or re.search("label|patient", file, re.IGNORECASE):
+        return True
     folders = Counter(row.label for row in _folder_labels(tree.root, tree.images).values())
-    are_classes = folders and (len(folders) <= _FEW_FOLDERS or len(folders) ** 2 <= folders.total() / 10)
-    return bool(spec.columns or re.search("label|patient", file, re.IGNORECASE) or not are_classes)
+    return not folders or (len(folders) > _FEW_FOLDERS and len(folders) ** 2 > folders.total() / 10)
 
 
 def _folder_labels(root: Path, images: list[str]) -> dict[str, Row]:
