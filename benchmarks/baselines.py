@@ -21,12 +21,12 @@ from PIL import Image
 from torch.utils.data import DataLoader
 
 from trainables import Task
-from trainables.augmentation import augment
+from trainables.engine.augmentation import augment
+from trainables.engine.runtime import has_bf16
+from trainables.engine.samplers import draw_epoch
+from trainables.engine.schedule import Schedule
 from trainables.networks.pretrained import imagenet_weights
 from trainables.registry import load_method
-from trainables.runtime import has_bf16
-from trainables.samplers import draw_epoch
-from trainables.schedule import Schedule
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 

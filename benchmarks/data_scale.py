@@ -22,10 +22,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from study.data import groups
-from study.data.anatomy import radiograph
+from study.config.sections import DataSpec, SplitSpec
+from study.data.audit import groups
 from study.data.dataset import load_dataset
-from study.data.spec import DataSpec, SplitSpec
+from study.data.phantoms.anatomy import radiograph
 from study.data.splits import make_split
 from trainables.view import View
 
@@ -78,7 +78,7 @@ def measure(root: Path, sizes: list[int]) -> dict[str, float]:
     loaded = time.perf_counter()
     make_split(dataset, SplitSpec(), "grouped", 0, 0)
     figures |= {"load": loaded - began, "split": time.perf_counter() - loaded}
-    group = dict(zip((int(Path(i).stem) for i in dataset.images["image"]), dataset.images["group"], strict=True))
+    group = dict(zip((int(Path(i).stem) for i in dataset.cases["image"]), dataset.cases["group"], strict=True))
     found = sum(group[number] == group[number - 1] for number in range(1, len(group), 100))
     own, worker = (resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
     peak = (own + os.cpu_count() * worker) / (2**20 if sys.platform == "darwin" else 2**10)

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from study.catalog import shipped_studies
-from study.studyfile import read_spec
+from study.config.catalog import shipped_studies
+from study.config.study_file import read_spec
 
 LIMIT_SECONDS = 180
 

@@ -13,7 +13,8 @@ import numpy as np
 import torch
 from sklearn.neighbors import KernelDensity
 
-from trainables import Task, densities
+from trainables import Task
+from trainables.parts import densities
 from trainables.untrained_encoder import UntrainedEncoder, UntrainedEncoderConfig
 
 

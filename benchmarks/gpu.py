@@ -80,12 +80,12 @@ def run_baseline(trials, tuned, processes):
 
 def run_medsweep(trials):
     from benchmarks.baselines import DEVICE, resized_images
-    from study.analysis.metrics import compute_metrics
     from trainables import Task
-    from trainables.lanes import default_lanes, run_in_lanes
-    from trainables.loop import Job, Run
+    from trainables.engine.lanes import default_lanes, run_in_lanes
+    from trainables.engine.loop import Job, Run
+    from trainables.engine.runtime import choose_runtime
+    from trainables.metrics import compute_metrics
     from trainables.registry import load_method
-    from trainables.runtime import choose_runtime
 
     pixels, results = functools.cache(resized_images), []
 

@@ -11,25 +11,21 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 
-import numpy as np
 from torch.profiler import profile
 
+from benchmarks.steps import noise_job
 from study.execution.resources import KEPT_HEAP
-from trainables import Task
-from trainables.loop import Job, Run
-from trainables.registry import METHODS, load_method
-from trainables.runtime import choose_runtime
+from trainables.engine.loop import Run
+from trainables.engine.runtime import choose_runtime
+from trainables.registry import METHODS
 
 SIZES = (40, 96)
 
 
 def measure(name, size):
-    method = load_method(name)
-    wanted = {"image_size": size, "weights": "none", "batch_size": 8, "steps": 1000}
-    config = method.Config(**{key: value for key, value in wanted.items() if key in method.Config.__dataclass_fields__})
-    pixels, rows = np.random.default_rng(0).integers(0, 256, (48, 1, size, size), np.uint8), np.arange(48)
-    job = Job(method, config, Task(("a", "b"), 1, 1), pixels, size, rows % 2, rows, rows, rows, 0, dict, "accuracy")
-    run, step, share = Run(job, choose_runtime(config, "cpu")), "", ""
+    params = {"image_size": size, "weights": "none", "batch_size": 8, "steps": 1000}
+    job = noise_job(name, params, images=48, epoch_steps=6)
+    run, step, share = Run(job, choose_runtime(job.config, "cpu")), "", ""
     if run.schedule.steps:
         steps = run.steps()
         for _ in range(3):

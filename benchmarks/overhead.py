@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-from study.folder import Output
+from study.store.output import Output
 from tests.support import study_command, write_class_folders, write_study
 
 _REPEATS = 5

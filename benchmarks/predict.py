@@ -21,9 +21,9 @@ from PIL import Image
 from safetensors.numpy import load_file
 
 from study import Model, Study, export_model
-from study.data.preprocess import view_image
-from study.export.network import Network
-from study.params import find_method
+from study.config.params import find_method
+from study.data.images.preprocess import view_image
+from trainables.engine.trained import TrainedNetwork
 
 # The side of a file, the side that the model sees, and the number of files.
 CASES = [(28, 28, 4000), (256, 224, 300), (1024, 224, 200)]
@@ -64,7 +64,7 @@ def measure(folder: Path, files: Path, count: int) -> str:
     model = Model.load(folder)
     manifest, view = model.manifest, model.config.view()
     weights = load_file(folder / manifest.members[0].weights_file)
-    network = Network(find_method(manifest.method), model.config, manifest.task, weights)
+    network = TrainedNetwork(find_method(manifest.method), model.config, manifest.task, weights)
     network.move(model.device)
     some = sorted(files.iterdir())[: max(count // 4, 1)]
 

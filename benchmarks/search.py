@@ -20,10 +20,10 @@ import yaml
 
 from study import Study
 from study.analysis.trials import TrialReader
-from study.search.arms import find_arms
+from study.search.cell_search import cell_searches
 from study.search.journal import Journal
 from study.search.proposer import Proposer
-from study.worker import do_fits
+from study.worker.train import train_fits
 
 _PARAMS = {"method": "classifier", "backbone": "resnet12", "weights": "none", "image_size": 28, "batch_size": 32}
 _GRID = {"lr": [1e-5, 1e-4, 1e-3, 1e-2], "weight_decay": [1e-6, 1e-4, 1e-2], "rotation": [0, 15, 30]}
@@ -37,7 +37,7 @@ def attempts(study, device):
     """Run a study's search, giving each attempt as it ends."""
     planner, store = study.planner(), study.folder.output.store
     study.folder.path.mkdir(exist_ok=True)
-    proposer = Proposer(study.folder, planner, find_arms(study.points, planner))
+    proposer = Proposer(planner, cell_searches(planner))
     while proposal := proposer.ask():
 
         def on_round(row, proposal=proposal):
@@ -45,7 +45,7 @@ def attempts(study, device):
                 raise _Stop
 
         with contextlib.suppress(_Stop):
-            do_fits(store, [proposal.fit], 1, on_round, device)
+            train_fits(store, [proposal.fit], device, 1, on_round)
         proposer.tell(proposal)
         yield Journal.load(study.folder).attempts[-1]
     proposer.conclude()
@@ -61,7 +61,7 @@ def compare(seed, data, epochs):
 
         grid = load(grid=_GRID).prepare()
         store, fits = grid.folder.output.store, list(grid.plan.fits.values())
-        do_fits(store, fits, 1, device="cpu")
+        train_fits(store, fits, "cpu", 1)
         reader = TrialReader(store, grid.plan)
         best = max(reader.read(trial).metrics.get("val_auc", 0) for trial in grid.plan.trials)
         budget, spent, reached = sum(fit.steps for fit in fits), 0, 0

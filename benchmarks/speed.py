@@ -24,9 +24,9 @@ import yaml
 
 from benchmarks.radiographs import write_radiographs
 from study import Study
-from study.execution.launch import private_ray
+from study.config.study_file import parse_settings
+from study.execution.driver_client import private_ray
 from study.execution.resources import KEPT_HEAP
-from study.studyfile import parse_settings
 
 _COVIDX = ["COVID-19", "normal", "pneumonia"]
 _ONCE = ["repeats=1", "split={test: 0.2, val: 0.2}"]
@@ -52,9 +52,9 @@ _FROZEN = {
 
 def write_trials(study, settings, folder, number):
     """The baselines' work, from a plan made in an output folder that the timed run does not use."""
-    prepared = Study.load(study, folder / "images", folder / "plan", parse_settings(settings)).prepare()
-    plan, store, trials = prepared.plan, prepared.folder.output.store, []
-    for download in prepared.planner.downloads.values():
+    planned = Study.load(study, folder / "images", folder / "plan", parse_settings(settings)).prepare()
+    plan, store, trials = planned.plan, planned.folder.output.store, []
+    for download in planned.planner.downloads.values():
         download.fetch(store)  # Fills the hub's cache, so that no runner pays for a download.
         store.delete("weights", download.key)
     for trial in plan.trials:

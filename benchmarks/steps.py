@@ -2,7 +2,7 @@
 
     python -m benchmarks.steps METHOD [KEY=VALUE ...]
 
-These measurements are what `trainables.runtime` derives its rule from.
+These measurements are what `trainables.engine.runtime` derives its rule from.
 """
 
 import ast
@@ -14,24 +14,31 @@ import numpy as np
 import torch
 
 from trainables import Task
-from trainables.lanes import run_in_lanes
-from trainables.loop import Job, Run
+from trainables.engine.cases import CasePixels, one_image_each
+from trainables.engine.lanes import run_in_lanes
+from trainables.engine.loop import Job, Run
+from trainables.engine.runtime import Runtime
 from trainables.registry import load_method
-from trainables.runtime import Runtime
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def noise_job(name, params, images, epoch_steps):
+    """A fit on that many images of noise. Parameters that the method lacks are dropped."""
+    method = load_method(name)
+    config = method.Config.from_params(params)
+    size, cases = config.image_size, np.arange(images)
+    pixels = np.random.default_rng(0).integers(0, 256, (images, 1, size, size), np.uint8)
+    data = CasePixels(pixels, one_image_each(images), key=(images, size))
+    train = np.resize(cases, max(epoch_steps * config.images_per_step(), images))
+    return Job(method, config, Task(("a", "b"), 1, 1), data, cases % 2, train, cases, cases, 0, "accuracy")
 
 
 def time_steps(
     name, params, runtime, lanes=1, steps=40 if DEVICE == "cuda" else 5, warm_up=12 if DEVICE == "cuda" else 2
 ):
     """Milliseconds a step, over all lanes, and the GPU memory that a lane reserved, in GB."""
-    method = load_method(name)
-    config = method.Config(**params)
-    rng, size = np.random.default_rng(0), config.image_size
-    pixels = rng.integers(0, 256, (64, 1, size, size), np.uint8)
-    rows, labels = np.resize(np.arange(64), 1000 * config.batch_size), np.arange(64) % 2
-    job = Job(method, config, Task(("a", "b"), 1, 1), pixels, size, labels, rows, rows, rows, 0, dict, "accuracy")
+    job = noise_job(name, params, images=64, epoch_steps=1000)
     marks = []
 
     def fit(is_last):

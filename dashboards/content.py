@@ -90,7 +90,7 @@ class Overview:
 
 @dataclass(frozen=True)
 class Report:
-    """`findings` has the audit's, each with its severity, and `facts` says how the study was run."""
+    """`findings` has the audit's, each with its severity, and `details` says how the study was run."""
 
     __pydantic_config__ = {"ser_json_inf_nan": "strings"}  # JSON has no NaN.
 
@@ -99,4 +99,4 @@ class Report:
     charts: list[Chart]
     data: str
     findings: list[tuple[str, str]]
-    facts: dict[str, str]
+    details: dict[str, str]

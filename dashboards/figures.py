@@ -1,7 +1,4 @@
-"""Draws a chart with Matplotlib, for the page and for a paper alike.
-
-Margins follow from the labels' lengths: Matplotlib's own layout engines would draw each figure twice.
-"""
+"""Draws a chart with Matplotlib, for the page and for a paper alike."""
 
 import io
 import math
@@ -53,7 +50,8 @@ def draw(chart: Chart, formats: Iterable[str] = ("svg",)) -> dict[str, bytes]:
     """The same chart always gives the same bytes."""
     with mpl.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # A browser has fonts of its own for an SVG's text.
-        figure, files = _figure(chart), {}
+        figure = _figure(chart)
+        files = {}
         for kind in formats:
             buffer = io.BytesIO()
             undated = {"CreationDate": None} if kind == "pdf" else dict.fromkeys(("Date", "Creator", "Format", "Type"))
@@ -69,33 +67,29 @@ def _figure(chart: Chart) -> Figure:
     if _VERDICTS.keys() >= set(labels):
         colours = {label: _VERDICTS[label] for label in labels}
     across = 2 if len(panels) == 4 else min(len(panels), 3)
+    down = math.ceil(len(panels) / across)
     width = _PANEL_WIDTH * (1.25 if across < 3 else 1)
-    height = max(_height(panel) for panel in panels)
-    left = max(0.28 + _LINE * bool(panel.y.label) + _CHARACTER * _longest(panel.y, 6) for panel in panels)
-    slanted = max(_slant(panel.x, width) for panel in panels)
-    bottom, top = 0.5 + slanted, 0.32 if any(panel.title for panel in panels) else 0.12
-    full_width = across * (left + width) + 0.3
-    entry = 0.6 + _CHARACTER * max((len(_short(label)) for label in labels), default=0)
-    legend_columns = max(min(int(full_width / entry), len(labels)), 1)
-    legend = _LINE * math.ceil(len(labels) / legend_columns) + 0.08 * bool(labels)
+    # The size leaves about enough room for the text. The layout engine then measures it, and places the panels.
+    full_width = across * (width + 0.5 + _CHARACTER * max(_longest(panel.y, 6) for panel in panels))
+    legend_entry = 0.6 + _CHARACTER * max((len(_short(label)) for label in labels), default=0)
+    legend_columns = max(min(int(full_width / legend_entry), len(labels)), 1)
     marks = textwrap.wrap(chart.marks, int(full_width / _CHARACTER))
-    full_height = legend + math.ceil(len(panels) / across) * (top + height + bottom) + _LINE * len(marks)
+    lines = math.ceil(len(labels) / legend_columns) + len(marks)
+    height = max(_height(panel) + _slant(panel.x, width) for panel in panels)
 
-    figure = Figure((full_width, full_height))
+    figure = Figure((full_width, down * (height + 0.75) + _LINE * lines), layout="constrained")
+    grid = figure.add_gridspec(down, across)
     for index, panel in enumerate(panels):
-        row, column = divmod(index, across)
-        x, y = column * (left + width) + left, full_height - legend - (row + 1) * (top + height) - row * bottom
-        axes = figure.add_axes((x / full_width, y / full_height, width / full_width, height / full_height))
-        _panel(axes, panel, colours, width)
-        # Placed here, since left to itself Matplotlib measures every tick's label to do so.
-        axes.xaxis.set_label_coords(0.5, -(0.26 + slanted) / height)
-        axes.yaxis.set_label_coords(-(0.1 + _CHARACTER * _longest(panel.y, 6)) / width, 0.5)
+        _panel(figure.add_subplot(grid[index]), panel, colours, width)
     if labels:
         handles = [Line2D([], [], color=colour, linewidth=4) for colour in colours.values()]
         names = [f" {_short(label)}" for label in labels]  # Matplotlib hides a name that starts with "_".
-        figure.legend(handles, names, loc="upper center", ncols=legend_columns, frameon=False, handlelength=1)
+        figure.legend(handles, names, loc="outside upper center", ncols=legend_columns, frameon=False, handlelength=1)
     if marks:
-        figure.text(0.99, 0.04 / full_height, "\n".join(marks), ha="right", va="bottom", color="#b42318", size=7.5)
+        figure.supxlabel("\n".join(marks), x=0.99, ha="right", color="#b42318", size=7.5)
+    # Laid out once here, since `savefig` would draw the whole figure a second time for each format.
+    figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
+    figure.set_layout_engine(None)
     return figure
 
 
@@ -106,7 +100,7 @@ def _height(panel: Panel) -> float:
 
 
 def _short(name: str) -> str:
-    """Names differ at either end."""
+    """Cuts the middle of a long name, since names usually differ at one end."""
     name, half = "".join(char if char.isprintable() else " " for char in name), _LONGEST_NAME // 2
     return name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
 

@@ -1,4 +1,4 @@
-# The distance acts after training, so the 16 cells share 4 fits a repeat.
+# The distance acts after training, so the 16 cells share 4 fits per repeat.
 description: Which GAN and which distance best detect COVID-19 in CT, having seen only COVID-19?
 data:
   name: covid_ct

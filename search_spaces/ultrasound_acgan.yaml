@@ -1,4 +1,4 @@
-# The images are runs of near-identical frames. The paper splits by image; `grouped` keeps each run on one side.
+# The images are runs of near-identical frames. The paper splits by image; `grouped` keeps each run together.
 description: Does an AC-GAN classify a small ultrasound set better than transfer learning does?
 data: {name: ultrasound, positive: malignant, phantom: ultrasound}
 split: {folds: 5, val: 0.2}

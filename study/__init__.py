@@ -1,11 +1,14 @@
-"""medsweep's platform: `Study.load(name).run()` trains a study and returns its tables."""
+"""medsweep's platform. `Study.load(name).run()` trains a study and returns its tables.
+
+There is one package per stage of a study. docs/architecture.md follows a fit through them.
+"""
 
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from study.api import Study
-    from study.data.decode import read_image
+    from study.data.images.decode import read_image
     from study.errors import StudyError
     from study.execution.as_trainable import as_trainable
     from study.export.model import Model
@@ -19,7 +22,7 @@ _HOMES = {
     "StudyError": "study.errors",
     "as_trainable": "study.execution.as_trainable",
     "export_model": "study.export.writer",
-    "read_image": "study.data.decode",
+    "read_image": "study.data.images.decode",
 }
 
 

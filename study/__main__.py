@@ -1,16 +1,16 @@
-"""The `study` command. Each module of `study.commands` is a subcommand."""
+"""The `study` command. Each module of `study.cli.commands` is a subcommand."""
 
 import importlib
 import pkgutil
 
-import study.commands
-from study.cli import new_app, run_app
+from study.cli import commands
+from study.cli.app import new_app, run_app
 
 
 def main() -> None:
     app = new_app("Hyperparameter studies for medical image classification.")
-    for module in pkgutil.iter_modules(study.commands.__path__):
-        app.command(module.name)(importlib.import_module(f"study.commands.{module.name}").command)
+    for module in pkgutil.iter_modules(commands.__path__):
+        app.command(module.name)(importlib.import_module(f"{commands.__name__}.{module.name}").command)
     run_app(app, "study")
 
 

@@ -1,38 +1,41 @@
-"""A study, from its file to its tables."""
+"""`Study`: the Python interface, which `study run` uses too."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from study.analysis.checks import check_metrics, check_sections, with_whole_claims
-from study.catalog import find_study, shipped_studies
+from study.analysis.results import Results
+from study.base.interpreter import require_supported_system
+from study.base.source_code import import_from
+from study.config.catalog import find_study, shipped_studies
+from study.config.checks import check_sections, with_whole_claims
+from study.config.grid import GridPoint, check_baseline, check_names, expand
+from study.config.params import parameter_names
+from study.config.pretraining import with_phantom_pretraining
+from study.config.sections import PHANTOMS, StudySpec
+from study.config.study_file import override, read_spec
 from study.errors import StudyError
-from study.folder import Output, StudyFolder
-from study.grid import Point, check_baseline, check_names, expand
-from study.inputs import data_root, load_datasets
-from study.params import parameter_names
-from study.planner import Planner
-from study.pretraining import with_phantom_pretraining
-from study.runner import Prepared, open_session
-from study.search.arms import Arm, candidates, find_arms, is_complete
-from study.search.journal import Journal
-from study.search.phase import search_first
+from study.plan.datasets import data_root
+from study.plan.planned import PlannedStudy, make_planner
+from study.plan.planner import Planner
+from study.runner.run import run_study
+from study.search.cell_search import plan_study
 from study.search.space import probes
-from study.sources import import_from
-from study.spec import PHANTOMS, StudySpec
-from study.studyfile import override, read_spec
-
-if TYPE_CHECKING:
-    from study.analysis.results import Results
+from study.store.output import Output, StudyFolder
 
 
 @dataclass(frozen=True)
 class Study:
-    """A study whose names and values have been checked. `Study.load` makes one."""
+    """A study whose names and values have been checked. Make one with `Study.load`.
+
+    Example:
+        >>> results = Study.load("mine.yaml", data="scans", overrides={"epochs": 2}).run()
+        >>> results.summary
+    """
 
     spec: StudySpec
-    points: list[Point]
+    points: list[GridPoint]
     file: Path
     data: str | Path | None
     folder: StudyFolder
@@ -47,8 +50,24 @@ class Study:
         overrides: Mapping[str, Any] | None = None,
         demo: bool = False,
     ) -> "Study":
-        """The arguments are the command line's: `overrides` holds what `--set` would. Raises `StudyError`."""
-        file, overrides = find_study(study), overrides or {}
+        """Read and check a study file. No image is read yet.
+
+        Args:
+            study: A YAML file, or the name of a shipped study.
+            data: A folder, label table or address, in place of the study's own data.
+            out: The output folder, on a disk or in a bucket. By default `$STUDY_OUT` or `runs`.
+            overrides: What `--set` takes, such as `{"epochs": 2, "backbone": ["resnet18", "resnet50"]}`.
+            demo: Run with a small budget on synthetic images.
+
+        Returns:
+            The study, ready to run.
+
+        Raises:
+            StudyError: If a name or a value is wrong.
+        """
+        require_supported_system()
+        file = find_study(study)
+        overrides = overrides or {}
         if demo and data is not None:
             raise StudyError("--demo runs on synthetic phantoms, so it cannot go with --data.")
         if data == "":
@@ -68,41 +87,30 @@ class Study:
         if "baseline" in {key.partition(".")[0] for key in overrides}:
             check_baseline(spec)
         check_names(spec, [*written.methods(), *spec.methods()])
-        return cls.from_spec(spec, file, data, StudyFolder(Output.at(out), file.stem + "-demo" * demo), demo)
-
-    @classmethod
-    def from_spec(
-        cls, spec: StudySpec, file: Path, data: str | Path | None, folder: StudyFolder, demo: bool
-    ) -> "Study":
-        """`spec` has its overrides already. Relative paths in it, and its own methods, lie beside `file`."""
-        import_from(file.parent)
+        folder = StudyFolder(Output.at(out), f"{file.stem}-demo" if demo else file.stem)
         return cls(spec, expand(spec), file, data, folder, demo)
 
+    def run(self, quiet: bool = False, address: str | None = None) -> Results:
+        """Train the fits that the store lacks, log them to MLflow, and write the tables and the report.
+
+        Args:
+            quiet: Print nothing.
+            address: A Ray cluster, as `HOST:PORT` or `auto`. By default, the Ray that this process has joined, or
+                `$RAY_ADDRESS`, or else a private Ray on this machine.
+
+        Returns:
+            The tables, as data frames. A failed trial raises nothing: see `Results.trials`.
+
+        Raises:
+            StudyError: If the data or the cluster cannot be used.
+        """
+        return run_study(self.planner(), quiet, address)
+
+    def prepare(self) -> PlannedStudy:
+        """Read the data and work out the fits. This trains nothing, and leaves earlier results as they are."""
+        return plan_study(self.planner())
+
     def planner(self) -> Planner:
-        """Reads the data, in every view that a cell or a search may ask for."""
-        spec, store, beside = self.spec, self.folder.output.store, self.file.parent
-        points = [probe for point in self.points for probe in probes(point, spec)] if spec.search else self.points
-        datasets = load_datasets(spec, [point.resolved for point in points], self.data, beside, store, self.demo)
-        check_metrics(spec, datasets[None].summary.classes)
-        return Planner(spec, datasets, store, beside)
-
-    def prepare(self) -> Prepared:
-        """Work out the fits. Trains nothing, and leaves earlier results as they are."""
-        planner = self.planner()
-        return self._plan(planner, find_arms(self.points, planner) if self.spec.search else [])
-
-    def run(self, quiet: bool = False, address: str | None = None) -> "Results":
-        """Do the fits that the store lacks. A failed trial raises nothing: see `Results.trials`."""
-        prepared = self.prepare()
-        with open_session(prepared, quiet, address) as session:
-            if prepared.arms:
-                search_first(self, prepared, session)
-                prepared = self._plan(prepared.planner.fresh(), prepared.arms)
-            return session.complete(prepared)
-
-    def _plan(self, planner: Planner, arms: Sequence[Arm]) -> Prepared:
-        """The cells of a search are known once it has run. Until then each arm stands in for its candidates."""
-        points = self.points
-        if arms and is_complete(arms, journal := Journal.load(self.folder)):
-            points = candidates(arms, journal, planner)
-        return Prepared(planner.plan(self.folder.name, points, self.demo), planner, self.folder, arms)
+        """Read the data, with every preprocessing that a cell or a search may ask for."""
+        searched = [probe for point in self.points for probe in probes(point, self.spec)]
+        return make_planner(self.spec, self.points, self.data, self.file.parent, self.folder, self.demo, searched)

@@ -1,11 +1,22 @@
-"""Mistakes that the user can mend, worded for them."""
+"""Errors that the user can fix, and the wording that they share."""
 
 import difflib
 from collections.abc import Iterable
 
 
 class StudyError(Exception):
-    """The command line prints its message and no traceback."""
+    """A problem that the user can fix, such as a mistake in a study file or an unreadable image.
+
+    The message states the rule and the offending value. The command line prints it without a traceback, and exits
+    with status 2.
+
+    Example:
+        >>> try:
+        ...     Study.load("covidx_depth_sweep", overrides={"epochs": 0})
+        ... except StudyError as error:
+        ...     print(error)
+        In the parameters of classifier, epochs must be at least 1, not 0.
+    """
 
 
 def suggestion(value: object, valid: Iterable[object]) -> str:

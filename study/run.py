@@ -1,7 +1,7 @@
 """`python -m study.run STUDY`, the same as `study run STUDY`."""
 
-from study.cli import new_app, run_app
-from study.commands.run import command
+from study.cli.app import new_app, run_app
+from study.cli.commands.run import command
 
 if __name__ == "__main__":
     app = new_app()

@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 from types import SimpleNamespace
 
@@ -25,7 +26,11 @@ def finished(images, tmp_path_factory):
     """One run of the command line through real Ray and MLflow. Copy `out` before changing anything in it."""
     home = tmp_path_factory.mktemp("finished")
     grid = {"method": ["classifier", "auxcnn"]}
-    data = {"name": str(images), "positive": "spot"}
+    scans = shutil.copytree(images, home / "spots")
+    files = sorted(scans.glob("*/*.png"))
+    rows = [f"{file.relative_to(scans)},{file.parent.name},MRN-7001{n // 2:02}" for n, file in enumerate(files)]
+    (scans / "labels.csv").write_text("\n".join(["image,label,patient", *rows]))
+    data = {"name": str(scans), "positive": "spot"}
     file = write_study(home / "spots.yaml", data, {"lambda_adv": 0}, grid=grid, baseline={"method": "classifier"})
     process = cli("run", file, "--out", home / "runs")
     assert process.returncode == 0, process.stdout + process.stderr

@@ -55,18 +55,14 @@ def cli(*arguments, cwd=None, env=None):
 
 def train_here(study):
     """A loaded study's results, from the real worker but without the seconds that Ray and MLflow take to start."""
-    from study.analysis.files import write_results
     from study.analysis.results import collect_results
-    from study.worker import do_fits
+    from study.report.write import write_results
+    from study.worker.in_process import ensure_fit
 
-    prepared = study.prepare()
-    plan, folder, store = prepared.plan, prepared.folder, prepared.folder.output.store
-    for download in prepared.planner.downloads.values():
-        download.fetch(store)
-    prepared.save()
-    for fit in plan.fits.values():
-        if store.read("records", fit.key) is None:
-            do_fits(store, [fit], threads=1)
-    results = collect_results(folder, plan)
-    write_results(folder, results)
+    planned = study.prepare()
+    planned.save()
+    for key in planned.plan.fits:
+        ensure_fit(planned, key, "cpu", threads=1)
+    results = collect_results(planned.folder, planned.plan)
+    write_results(planned.folder, results)
     return results

@@ -13,10 +13,10 @@ import torch
 from torch import Tensor
 
 from trainables.config import PRESET, Training
-from trainables.losses import class_losses, source_loss
 from trainables.method import Method, Task
 from trainables.networks import acgan as networks
 from trainables.networks.layers import batch_norm_set
+from trainables.parts.losses import class_losses, source_loss
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,7 +91,7 @@ class ACGAN(Method[ACGANConfig]):
     @classmethod
     def learns_from(cls, config: Any, task: Task, labels: np.ndarray) -> np.ndarray:
         if task.multilabel:
-            raise ValueError("method acgan needs one label an image, and this data is multi-label")
+            raise ValueError("method acgan needs one label per image, and this data is multi-label")
         config.require("latent", config.latent > len(task.classes), "above the number of classes")
         return super().learns_from(config, task, labels)
 

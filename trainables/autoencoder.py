@@ -13,11 +13,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from trainables.config import PRESET, Training
-from trainables.densities import DISTANCES
-from trainables.detector import Detector, DetectorConfig
 from trainables.method import Arrays, Batches, Task
 from trainables.networks import autoencoder as networks
 from trainables.networks.layers import Fitted
+from trainables.parts.densities import DISTANCES
+from trainables.parts.detector import Detector, DetectorConfig
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 
 from trainables.classifier import FEATURES, Classifier, ClassifierConfig
-from trainables.losses import class_losses, source_loss, ssim_loss
 from trainables.method import Task
 from trainables.networks.auxiliary import DNet, RNet
+from trainables.parts.losses import class_losses, source_loss, ssim_loss
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +40,7 @@ class AuxCNN(Classifier[AuxCNNConfig]):
     """The classifier, trained with a reconstruction loss and an adversarial loss on its feature."""
 
     Config = AuxCNNConfig
+    capturable = True
 
     def __init__(self, config: AuxCNNConfig, task: Task) -> None:
         super().__init__(config, task)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from trainables.adversarial_detector import AdversarialConfig, AdversarialDetector
-from trainables.losses import separation_loss
 from trainables.method import Task
 from trainables.networks import bigan as networks
+from trainables.parts.adversarial_detector import AdversarialConfig, AdversarialDetector
+from trainables.parts.losses import separation_loss
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +36,7 @@ class BiGAN(AdversarialDetector[BiGANConfig]):
     """Detects the target class from the features of a BiGAN's encoder."""
 
     Config = BiGANConfig
+    capturable = True
 
     def __init__(self, config: BiGANConfig, task: Task) -> None:
         super().__init__(config, task)

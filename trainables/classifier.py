@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from trainables.method import Task
 from trainables.networks.backbones import Backbone
 from trainables.networks.initialisation import xavier
-from trainables.supervised import Supervised, SupervisedConfig
+from trainables.parts.supervised import Supervised, SupervisedConfig
 
 FEATURES = 128
 

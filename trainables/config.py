@@ -1,7 +1,8 @@
 """The parameters that methods have in common. A method's own config extends one of these."""
 
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, Self
 
 from trainables.view import View
 
@@ -12,13 +13,50 @@ PRESET: Any = None
 
 
 def after_training(default: Any) -> Any:
-    """Declare a parameter that only `Method.decide` reads, so that all its values share one fit."""
+    """Declare a parameter that only `Method.decide` reads, so that all its values share one fit.
+
+    Args:
+        default: The parameter's default.
+
+    Returns:
+        A dataclass field.
+
+    Example:
+        >>> @dataclass(frozen=True, kw_only=True)
+        ... class MyConfig(Training):
+        ...     threshold: float = after_training(0.5)
+    """
     return field(default=default, metadata={"after_training": True})
 
 
 @dataclass(frozen=True, kw_only=True)
 class Config(View):
-    """The base of every config, and all that a method without steps needs."""
+    """The parameters of a method that takes no training steps. Subclass it, with one field per parameter.
+
+    It already has the preprocessing parameters, such as `image_size`. Check values in `__post_init__`.
+
+    Example:
+        >>> @dataclass(frozen=True, kw_only=True)
+        ... class NeighboursConfig(Config):
+        ...     k: int = 5
+        ...
+        ...     def __post_init__(self):
+        ...         super().__post_init__()
+        ...         self.require("k", self.k >= 1, "at least 1")
+    """
+
+    @classmethod
+    def from_params(cls, params: Mapping[str, Any]) -> Self:
+        """The inverse of `params`. Parameters that this config does not have are ignored."""
+        return cls(**{own.name: params[own.name] for own in fields(cls) if own.name in params})
+
+    def params(self) -> dict[str, Any]:
+        """Every parameter that has an effect."""
+        unused = self.unused()
+        return {own.name: getattr(self, own.name) for own in fields(self) if own.name not in unused}
+
+    def images_per_step(self) -> int:
+        return 0
 
     def preset(self, **values: Any) -> None:
         """Give each of these parameters its value, unless the user gave one. Call it first in `__post_init__`."""
@@ -34,13 +72,23 @@ class Config(View):
         """Raise ValueError if a fit cannot start. May be slow: it runs only ahead of real training."""
 
     def work(self) -> float:
-        """Rough multiply-adds, in billions, to train on one image: orders the fits and weighs the ETA."""
+        """Rough multiply-adds, in billions, to train on one image: used to order the fits and for the ETA."""
         return 6 * (self.image_size / 224) ** 2
 
 
 @dataclass(frozen=True, kw_only=True)
 class Training(Config):
-    """What the loop needs to take steps. A fit ends at `epochs` or at `steps`, whichever comes first."""
+    """The parameters of a method that takes steps: budget, optimiser, sampler and augmentation.
+
+    A fit ends at `epochs` or at `steps`, whichever comes first. docs/methods.md describes each parameter. Subclass it
+    to add parameters or to change defaults.
+
+    Example:
+        >>> @dataclass(frozen=True, kw_only=True)
+        ... class MyConfig(Training):
+        ...     width: int = 16
+        ...     lr: float = 3e-4
+    """
 
     epochs: int | None = PRESET
     steps: int | None = None
@@ -77,6 +125,9 @@ class Training(Config):
         self.require("augment_probability", 0 <= self.augment_probability <= 1, "between 0 and 1")
         for name in ("weight_decay", "rotation", "jitter", "noise"):
             self.require(name, getattr(self, name) >= 0, "at least 0")
+
+    def images_per_step(self) -> int:
+        return self.batch_size
 
     def preset_budget(self, **budget: int) -> None:
         """The paper's `epochs` or `steps`, unless the user gave either: it must not cut a longer budget short."""

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from trainables.adversarial_detector import AdversarialConfig, AdversarialDetector
-from trainables.losses import GANLoss, separation_loss, source_loss
 from trainables.method import Task
 from trainables.networks import cyclegan as networks
+from trainables.parts.adversarial_detector import AdversarialConfig, AdversarialDetector
+from trainables.parts.losses import GANLoss, separation_loss, source_loss
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +39,7 @@ class CycleGAN(AdversarialDetector[CycleGANConfig]):
     """Detects the target class from the first three layers of a CycleGAN's image-to-noise generator."""
 
     Config = CycleGANConfig
+    capturable = True
 
     def __init__(self, config: CycleGANConfig, task: Task) -> None:
         super().__init__(config, task)

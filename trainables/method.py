@@ -1,4 +1,4 @@
-"""What a method is: networks, optimisers, one step on a batch, and a score for each image."""
+"""The base class of every method: networks, optimisers, one training step, and a score for each image."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -18,7 +18,18 @@ Batches = Callable[[], Iterator[tuple[Tensor, Tensor]]]
 
 @dataclass(frozen=True)
 class Task:
-    """What a method may know of the data. `start` holds the backbone's starting weights, if any."""
+    """What a method knows about the data.
+
+    Attributes:
+        classes: The class names. A label is an index into them.
+        channels: 1 for grey images, 3 for colour.
+        positive: The index of the class to detect, if the study names one.
+        multilabel: Whether an image can have several classes.
+        start: The pretrained weights of the backbone, or None to train it from scratch.
+
+    Example:
+        >>> Task(classes=("benign", "malignant"), channels=1, positive=1)
+    """
 
     classes: tuple[str, ...]
     channels: int
@@ -26,13 +37,46 @@ class Task:
     multilabel: bool = False
     start: Mapping[str, Tensor] | None = field(default=None, repr=False, compare=False)
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "classes", tuple(self.classes))  # From JSON they come as a list.
+
+
+@dataclass(frozen=True)
+class BackboneUse:
+    """A method's backbone. `weights` is `none`, `imagenet`, a file or the name of a pretraining."""
+
+    name: str
+    weights: str
+    is_trained: bool = True
+
 
 class Method(nn.Module, Generic[C]):
-    """Subclasses set `Config`, build their parts in `__init__`, and write `step` and `score`.
+    """A training method. Set `Config`, build the networks in `__init__`, and write `step` and `score`.
 
-    Images are (batch, channels, size, size) in [-1, 1]. Labels are class indices, or (batch, classes) of
-    0.0 and 1.0 in a multi-label task. The loop owns device, precision, seeds and checkpoints; whatever
-    a method must remember between steps goes in a parameter or a buffer.
+    Images are (batch, channels, size, size) in [-1, 1]. Labels are class indices, or (batch, classes) of 0.0 and 1.0
+    in a multi-label task. The training loop handles the device, precision, seeds and checkpoints. Keep anything that
+    must last from one step to the next in a parameter or a buffer.
+
+    Args:
+        config: The method's parameters, an instance of `Config`.
+        task: The classes and channels of the data.
+
+    Example:
+        >>> class Linear(Method):
+        ...     Config = Training
+        ...
+        ...     def __init__(self, config, task):
+        ...         super().__init__(config, task)
+        ...         self.net = nn.Linear(task.channels * config.image_size**2, len(task.classes))
+        ...         self.optimizer = self.add_optimizer(self.net)
+        ...
+        ...     def step(self, images, labels):
+        ...         loss = nn.functional.cross_entropy(self.score(images), labels)
+        ...         self.optimizer.minimize(loss)
+        ...         return {"class": loss}
+        ...
+        ...     def score(self, images):
+        ...         return self.net(images.flatten(1))
     """
 
     Config: ClassVar[type[Config]]
@@ -44,8 +88,27 @@ class Method(nn.Module, Generic[C]):
     """Whether validation picks the epoch. Otherwise the fit keeps its last step."""
 
     capturable: ClassVar[bool] = False
-    """Whether `step` may be replayed as a CUDA graph: it reads no tensor's value on the host, changes
-    buffers in place only, and branches on nothing that changes but `phase` and the batch's size."""
+    """Whether `step` may be replayed as a CUDA graph. It must read no tensor's value on the host, draw random numbers
+    on the device only, change buffers in place, and branch only on `phase` and the batch size. A subclass can break
+    any of these, so it does not inherit this."""
+
+    gives_probabilities: ClassVar[bool] = True
+    """Whether `decide` gives probabilities and predicts the likeliest class. An ensemble then averages the scores;
+    otherwise its members vote. A subclass with its own `decide` does not inherit this."""
+
+    is_one_class: ClassVar[bool] = False
+    """Whether the two scores are in the ratio of a threshold to a distance. The report then charts the distances."""
+
+    pretraining_params: ClassVar[Mapping[str, Any]] = {}
+    """The defaults that differ when the method is used for a pretraining."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        declared = vars(cls)
+        if "capturable" not in declared:
+            cls.capturable = False
+        if "gives_probabilities" not in declared and cls.decide.__func__ is not Method.decide.__func__:  # type: ignore[attr-defined]
+            cls.gives_probabilities = False
 
     def __init__(self, config: C, task: Task) -> None:
         super().__init__()
@@ -66,7 +129,7 @@ class Method(nn.Module, Generic[C]):
         raise NotImplementedError
 
     def score(self, images: Tensor) -> Tensor:
-        """A row of outputs an image, for `decide`: by default one logit a class."""
+        """One row of outputs per image, for `decide`. By default the outputs are one logit per class."""
         raise NotImplementedError
 
     @classmethod
@@ -82,28 +145,42 @@ class Method(nn.Module, Generic[C]):
         """A mask of the training images to use. Raises ValueError if the method cannot do the task."""
         return np.ones(len(labels), dtype=bool)
 
+    @classmethod
+    def backbone_use(cls, config: Any) -> BackboneUse | None:
+        """The backbone whose pretrained weights arrive in `Task.start`, or None if the method has none.
+
+        By default a method has one if its config has both the parameters `backbone` and `weights`.
+        """
+        if {"backbone", "weights"} <= config.params().keys():
+            return BackboneUse(config.backbone, config.weights)
+        return None
+
+    def needs_whole_batch(self) -> str | None:
+        """What keeps a batch from being divided among workers, in words, or None if nothing does."""
+        return None
+
     def phase_at(self, step: int, steps: int) -> Hashable:
         """What `self.phase` holds during step `step` (from 0) of `steps`; it should take few values."""
         return None
 
     def encoder_key(self) -> Hashable:
-        """Names a fixed `encode`, whose results are stored and shared under the key's `repr`. None without one."""
+        """Identifies a frozen `encode`, whose features are then stored under the key's `repr`. None without one."""
         return None
 
     def encode(self, images: Tensor) -> Tensor:
-        """A front part that never learns. `step`, `score` and `finish` get its output in place of images."""
+        """A frozen encoder. `step`, `score` and `finish` get its output in place of images."""
         return images
 
     def finish(self, batches: Batches) -> None:
         """Runs once after the last step; each `batches()` is a pass over the unaugmented training set."""
 
     def notes(self) -> Arrays:
-        """Small arrays to store beside the outputs, for `decide` and for charts. Never pixels."""
+        """Small arrays to store beside the outputs, for `decide` and for charts. Must not contain pixels."""
         return {}
 
     @classmethod
     def exported_notes(cls, config: Any, notes: Arrays) -> Arrays:
-        """What `decide` needs of `notes` under `config`, for an exported model. Never a value an image."""
+        """What `decide` needs of `notes` under `config`, for an exported model. Must not contain per-image data."""
         return {}
 
     def pictures(self, images: Tensor) -> dict[str, Tensor]:
@@ -117,7 +194,7 @@ class Method(nn.Module, Generic[C]):
         return (weight for name, weight in self.named_parameters() if self._is_kept(name))
 
     def weights(self) -> dict[str, Tensor]:
-        """The live tensors that scoring needs."""
+        """The tensors that scoring needs. They are not copies."""
         return {name: value for name, value in self.state_dict().items() if self._is_kept(name)}
 
     def load_weights(self, weights: Mapping[str, Tensor]) -> None:

@@ -14,7 +14,7 @@ from torch import Tensor
 from trainables.config import Config
 from trainables.method import Batches, Method, Task
 from trainables.networks.layers import Fitted
-from trainables.texture import describe
+from trainables.parts.texture import describe
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,7 +81,7 @@ class RandomForest(Method[RandomForestConfig]):
     @classmethod
     def learns_from(cls, config: Any, task: Task, labels: np.ndarray) -> np.ndarray:
         if task.multilabel:
-            raise ValueError("method random_forest needs one label an image, and this data is multi-label")
+            raise ValueError("method random_forest needs one label per image, and this data is multi-label")
         if absent := [name for label, name in enumerate(task.classes) if label not in labels]:
             raise ValueError(f"method random_forest needs a training image of each class, and {absent[0]} has none")
         return super().learns_from(config, task, labels)

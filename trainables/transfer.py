@@ -5,14 +5,14 @@ Diagnosis with a Small, Imbalanced Chest X-Ray Dataset".
 import hashlib
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from torch import Tensor, nn
 
 from trainables.config import PRESET
-from trainables.method import Task
+from trainables.method import BackboneUse, Task
 from trainables.networks.backbones import Backbone
-from trainables.supervised import Supervised, SupervisedConfig
+from trainables.parts.supervised import Supervised, SupervisedConfig
 
 _HIDDEN = 1000
 
@@ -51,6 +51,7 @@ class Transfer(Supervised[TransferConfig]):
     Config = TransferConfig
     kept = ("backbone", "head")
     capturable = True
+    pretraining_params = {"frozen": False}
 
     def __init__(self, config: TransferConfig, task: Task) -> None:
         super().__init__(config, task)
@@ -62,6 +63,10 @@ class Transfer(Supervised[TransferConfig]):
         self.head.append(nn.Linear(_HIDDEN if config.head == "mlp" else features, classes))
         self.prepare_replay((features,) if config.frozen else (task.channels, config.image_size, config.image_size))
         self.optimizer = self.add_optimizer(self.backbone, self.head)
+
+    @classmethod
+    def backbone_use(cls, config: Any) -> BackboneUse:
+        return BackboneUse(config.backbone, config.weights, is_trained=not config.frozen)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from trainables.config import PRESET
-from trainables.detector import Detector, DetectorConfig
 from trainables.method import Task
 from trainables.networks import autoencoder, bigan, cyclegan
+from trainables.parts.detector import Detector, DetectorConfig
 
 _PAPER_SIZES = {
     "bigan": {"image_size": 100, "width": 128, "latent": 1024},

@@ -9,7 +9,7 @@ WINDOWS = {"lung": (-1000, 400), "soft_tissue": (-160, 240), "bone": (-450, 1050
 
 @dataclass(frozen=True, kw_only=True)
 class View:
-    """The parameters that act once an image, before training, in this order. Fits with equal views share pixels.
+    """The preprocessing parameters, applied in this order before training. Fits with equal views share pixels.
 
     `window` is `auto` (the file's own), a name in `WINDOWS`, or `LOW..HIGH` in Hounsfield units or stored values;
     8-bit pictures have been windowed already, and ignore it. `border` is the share cut from each of the four sides.

@@ -1,1 +1,1 @@
-"""From stored outputs to metrics, statistics and tables."""
+"""From stored records to metrics and statistics."""

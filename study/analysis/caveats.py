@@ -1,19 +1,19 @@
-"""What a reader must know before trusting a number. Every output carries those that touch it."""
+"""What a reader must know before trusting a number. Every output carries the caveats that apply to it."""
 
 from collections.abc import Iterable
 
-from study.analysis.selectors import is_leaky
-from study.plan import Cell, Plan
-from study.spec import PHANTOMS
+from study.analysis.matching import is_leaky
+from study.config.sections import PHANTOMS
+from study.plan.plan import Cell, Plan
 
 
 def caveats(plan: Plan, cells: Iterable[Cell]) -> list[str]:
-    """As sentences."""
+    """The caveats that apply to `cells`, as sentences."""
     return list(_found(plan, list(cells)).values())
 
 
 def marks(plan: Plan, cells: Iterable[Cell]) -> str:
-    """In a few words, for a column or the foot of a chart."""
+    """The same in a few words, for a column or the foot of a chart."""
     return "; ".join(_found(plan, list(cells)))
 
 
@@ -23,8 +23,8 @@ def _found(plan: Plan, cells: list[Cell]) -> dict[str, str]:
         found["synthetic data"] = "SYNTHETIC data: these scores come from generated phantoms, not from patients."
     if any(map(is_leaky, cells)):
         found["by_image is leaky"] = (
-            "LEAKY: protocol by_image lets a patient's images, and near-identical ones, fall on both sides of the "
-            "split, which inflates scores."
+            "LEAKY: protocol by_image lets a patient's images, and near-identical ones, be in both the training and "
+            "the test set, which inflates scores."
         )
     if any(_starts_from_phantoms(plan, cell) for cell in cells):
         found["phantom pretraining"] = "A short pretraining on phantoms stands in for ImageNet weights."

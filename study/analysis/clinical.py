@@ -5,8 +5,9 @@ import math
 import numpy as np
 import pandas as pd
 
-from study.analysis.metrics import METRICS, THRESHOLD_METRICS, compute_metrics, indicators
+from study.config.metric_names import THRESHOLD_METRICS
 from study.data.summary import DataSummary
+from trainables.metrics import METRICS, compute_metrics, indicators
 
 
 def choose_threshold(truth: np.ndarray, scores: np.ndarray, specificity: float) -> float | None:
@@ -42,7 +43,8 @@ class Patients:
     """
 
     def __init__(self, codes: np.ndarray, labels: np.ndarray, data: DataSummary) -> None:
-        self._codes, self._data = codes, data
+        self._codes = codes
+        self._data = data
         binary = data.positive is not None and len(data.classes) == 2
         self._any = data.multilabel or (binary and len(np.unique(2 * codes + labels)) > len(np.unique(codes)))
         self._parts: dict[bytes, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}

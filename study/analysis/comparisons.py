@@ -2,16 +2,14 @@
 
 import math
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from study.analysis.selectors import Counterparts
+from study.analysis.evidence import Evidence
+from study.analysis.matching import Counterparts
+from study.analysis.outcomes import Outcomes
 from study.analysis.statistics import ALPHA, Estimate, holm, unpaired_p
-from study.plan import Cell
-
-if TYPE_CHECKING:
-    from study.analysis.results import Results
+from study.plan.plan import Cell
 
 
 @dataclass(frozen=True)
@@ -46,10 +44,11 @@ class Comparison:
 COLUMNS = {field.name: field.type for field in fields(Comparison) if field.type is not Cell}
 
 
-def compare(results: "Results") -> list[Comparison]:
-    spec, counterparts = results.plan.spec, Counterparts(results.arms)
-    pairs = [(cell, other) for cell in results.arms for other in counterparts.of(cell, spec.baseline)]
-    measured = [results.evidence.measure(cell, spec.select, baseline) for cell, baseline in pairs]
+def compare(results: Outcomes, evidence: Evidence) -> list[Comparison]:
+    spec = results.plan.spec
+    counterparts = Counterparts(results.grid_cells)
+    pairs = [(cell, other) for cell in results.grid_cells for other in counterparts.of(cell, spec.baseline)]
+    measured = [evidence.measure(cell, spec.select, baseline) for cell, baseline in pairs]
     p = np.array([found.estimate.p() for found in measured])
     # Holm's first step: the level that a lone real difference has to pass.
     alpha = ALPHA / max(int(np.count_nonzero(~np.isnan(p))), 1)
@@ -88,7 +87,7 @@ def _verdict(estimate: Estimate, p_adjusted: float) -> str:
 
 
 def untestable(estimate: Estimate) -> str:
-    """Why not."""
+    """Why no test can be made of `estimate`, in a few words."""
     if estimate.n == 0:
         return "no finished repeat"
     if math.isnan(estimate.mean):

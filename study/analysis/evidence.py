@@ -3,27 +3,15 @@
 import functools
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from study.analysis.bootstrap import PatientBootstrap
-from study.analysis.selectors import protocol_of
+from study.analysis.matching import protocol_of
+from study.analysis.outcomes import Outcomes
 from study.analysis.statistics import ALPHA, NO_SPREAD, Estimate
-from study.plan import Cell
-
-if TYPE_CHECKING:
-    from study.analysis.results import Results
-
-
-@dataclass(frozen=True)
-class Design:
-    """How one protocol's repeats are split. `tested` has the rows of the images that any repeat tests."""
-
-    fixed_test: bool
-    test_to_train: float
-    tested: np.ndarray
+from study.plan.plan import Cell
 
 
 @dataclass(frozen=True)
@@ -35,23 +23,16 @@ class Measured:
 
 
 class Evidence:
-    def __init__(self, results: "Results") -> None:
+    def __init__(self, results: Outcomes) -> None:
         self._results = results
-        rows = pd.Index(results.images["image"])
-        self.designs: dict[str, Design] = {}
-        for protocol, splits in results.splits.groupby("protocol"):
-            test = splits[splits["split"] == "test"]
-            times = test["image"].value_counts()
-            fixed = bool((times == splits["repeat"].nunique()).all())
-            ratio = 0.0 if fixed else len(test) / int((splits["split"] == "train").sum())
-            self.designs[str(protocol)] = Design(fixed, ratio, rows.get_indexer(times.index))
         self._bootstrap = functools.cache(self._new_bootstrap)
-        # A baseline meets many cells.
+        # A baseline is compared with many cells.
         self._resampled = functools.lru_cache(1024)(self._resample)
 
     def measure(self, cell: Cell, metric: str, minus: Cell | None = None) -> Measured:
         """Over the repeats that both cells have finished."""
-        results, protocol = self._results, protocol_of(cell)
+        results = self._results
+        protocol = protocol_of(cell)
         signed = [(1, cell), (-1, minus)] if minus else [(1, cell)]
         scores = [(sign, results.scores(one, f"test_{metric}")) for sign, one in signed]
         repeats = tuple(sorted(set.intersection(*(set(found) for _, found in scores))))
@@ -65,14 +46,16 @@ class Evidence:
         interval = (math.nan, math.nan)
         if math.sqrt(variance) > NO_SPREAD:
             interval = tuple(np.quantile(defined, [ALPHA / 2, 1 - ALPHA / 2]).tolist())
-        if self.designs[protocol].fixed_test:
+        if results.designs[protocol].fixed_test:
             return Measured(Estimate.of_fixed(values, variance, self._bootstrap(protocol).patients), interval)
-        return Measured(Estimate.of_redrawn(values, self.designs[protocol].test_to_train), interval)
+        return Measured(Estimate.of_redrawn(values, results.designs[protocol].test_to_train), interval)
 
     def _new_bootstrap(self, protocol: str) -> PatientBootstrap:
-        plan, groups = self._results.plan, pd.factorize(self._results.images["group"])[0]
-        return PatientBootstrap(plan.data, groups, self.designs[protocol].tested, plan.spec.seed)
+        results = self._results
+        groups = pd.factorize(results.cases["group"])[0]
+        return PatientBootstrap(results.plan.data, groups, results.designs[protocol].tested, results.plan.spec.seed)
 
     def _resample(self, cell: str, metric: str, repeats: tuple[int, ...]) -> np.ndarray:
-        bootstrap, trials = self._bootstrap(protocol_of(self._results.plan.cells[cell])), self._results.finished[cell]
+        bootstrap = self._bootstrap(protocol_of(self._results.plan.cells[cell]))
+        trials = self._results.finished[cell]
         return np.mean([bootstrap.resample(trials[repeat].scored["test"], metric) for repeat in repeats], axis=0)

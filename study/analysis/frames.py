@@ -1,32 +1,30 @@
 """The tables that programs read: trials, summary and comparisons."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from study.analysis.caveats import marks
-from study.analysis.comparisons import COLUMNS
-from study.analysis.selectors import CANDIDATE, is_leaky, protocol_of
-from study.analysis.statistics import ALPHA, NO_SPREAD
-from study.plan import Cell
-from study.settings import value_text
+from study.analysis.comparisons import COLUMNS, Comparison
+from study.analysis.matching import is_leaky, protocol_of
+from study.analysis.outcomes import Outcomes
+from study.analysis.statistics import redrawn_half_width
+from study.config.sections import CANDIDATE
+from study.config.value_text import value_text
+from study.plan.plan import Cell
 
-if TYPE_CHECKING:
-    from study.analysis.results import Results
-
-_FACTS = {"best_epoch": "epoch", "parameters": "parameters", "seconds": "seconds", "score_seconds": "score_seconds"}
+_OF_RECORD = ("best_epoch", "parameters", "seconds", "score_seconds")
 _OURS = {
     *("trial", "cell", "cell_name", "repeat", "status", "phase", "number", "steps_trained", "error", "mlflow_run_id"),
     *("clinical_threshold", "failed", "pending", "baseline_cell", "baseline_name", "synthetic", "leaky", "caveats"),
-    *_FACTS,
+    *_OF_RECORD,
     *COLUMNS,
 }
 
 
-def trials_frame(results: "Results") -> pd.DataFrame:
+def trials_frame(results: Outcomes) -> pd.DataFrame:
     found = list(results.by_trial.values())
     cells = _cell_columns(results, list(results.plan.cells.values()), with_params=True)
     cells = cells.set_index("cell", drop=False).loc[[result.trial.cell for result in found]].reset_index(drop=True)
@@ -34,20 +32,22 @@ def trials_frame(results: "Results") -> pd.DataFrame:
         [(r.trial.id, r.trial.repeat, r.status) for r in found], columns=["trial", "repeat", "status"]
     )
     metrics = pd.DataFrame([result.metrics for result in found], columns=results.metric_columns, dtype=float)
-    facts = {name: [r.facts.get(key) if r.scored else None for r in found] for name, key in _FACTS.items()}
-    numbers = pd.DataFrame({"clinical_threshold": [result.threshold for result in found], **facts}, dtype=float)
-    errors = pd.Series([result.facts.get("error") for result in found], dtype="str", name="error")
+    records = (result.record for result in found)
+    rows = [(r.epoch, r.parameters, r.seconds, r.score_seconds) if r else [None] * len(_OF_RECORD) for r in records]
+    numbers = pd.DataFrame(rows, columns=_OF_RECORD, dtype=float)
+    numbers.insert(0, "clinical_threshold", pd.Series([result.threshold for result in found], dtype=float))
+    errors = pd.Series([result.error for result in found], dtype="str", name="error")
     return pd.concat([trials, cells, metrics, numbers, errors], axis=1)
 
 
-def read_search(results: "Results", name: str = "search") -> pd.DataFrame | None:
+def read_search(results: Outcomes, name: str = "search") -> pd.DataFrame | None:
     """A table that the search wrote, if the study has one and it has rows."""
     path = results.folder.path / f"{name}.parquet"
     table = pd.read_parquet(path) if results.plan.spec.search and path.exists() else None
     return table if table is not None and len(table) else None
 
 
-def with_search(results: "Results", trials: pd.DataFrame) -> pd.DataFrame:
+def with_search(results: Outcomes, trials: pd.DataFrame) -> pd.DataFrame:
     """Appends the exploratory trials, each with its arm's settings and its own proposals."""
     if results.plan.spec.search is None:
         return trials
@@ -73,27 +73,28 @@ def arm_name(cell: Cell) -> str:
     return (cell.name.rpartition(" · ")[0] or cell.params["method"]) if CANDIDATE in cell.axes else cell.name
 
 
-def summary_frame(results: "Results") -> pd.DataFrame:
-    cells, trials = list(results.plan.cells.values()), results.planned
+def summary_frame(results: Outcomes, trials: pd.DataFrame) -> pd.DataFrame:
+    cells = list(results.plan.cells.values())
     table = _cell_columns(results, cells).set_index("cell")
     for name, status in {"n": "finished", "failed": "failed", "pending": "pending"}.items():
         table[name] = (trials["status"] == status).groupby(trials["cell"]).sum()
     finished = trials[trials["status"] == "finished"].groupby("cell")
     table = table.join(finished[["parameters", "seconds", "score_seconds"]].mean())
 
-    values, n = finished[results.metric_columns], table["n"].to_numpy(float)[:, None]
-    # A mean over the repeats in which a metric happens to be defined would flatter the cell.
+    values = finished[results.metric_columns]
+    n = table["n"].to_numpy(float)[:, None]
+    # A mean over the repeats in which a metric happens to be defined would be biased.
     whole = values.count().reindex(table.index).to_numpy(float) == n
     mean, sd = (np.where(whole, x.reindex(table.index).to_numpy(float), np.nan) for x in (values.mean(), values.std()))
-    ratio = np.array([[results.evidence.designs[protocol_of(cell)].test_to_train] for cell in cells])
-    half = stdtrit(n - 1, 1 - ALPHA / 2) * np.where(sd > NO_SPREAD, sd, np.nan) * np.sqrt(1 / n.clip(1) + ratio)
+    ratio = np.array([[results.designs[protocol_of(cell)].test_to_train] for cell in cells])
+    half = redrawn_half_width(n, sd, ratio)
     parts = {"mean": mean, "sd": sd, "low": (mean - half).clip(0), "high": (mean + half).clip(max=1)}
     columns = {f"{name}_{kind}": x[:, k] for k, name in enumerate(results.metric_columns) for kind, x in parts.items()}
     return table.join(pd.DataFrame(columns, table.index)).copy().reset_index()
 
 
-def comparisons_frame(results: "Results") -> pd.DataFrame:
-    compared, cells = results.compared, list(results.plan.cells.values())
+def comparisons_frame(results: Outcomes, compared: list[Comparison]) -> pd.DataFrame:
+    cells = list(results.plan.cells.values())
     table = _cell_columns(results, cells).set_index("cell").loc[[row.cell.id for row in compared]].reset_index()
     table["caveats"] = pd.Series([marks(results.plan, (row.cell, row.baseline)) for row in compared], dtype="str")
     table["baseline_cell"] = pd.Series([row.baseline.id for row in compared], dtype="str")
@@ -103,7 +104,7 @@ def comparisons_frame(results: "Results") -> pd.DataFrame:
     return table
 
 
-def _cell_columns(results: "Results", cells: Sequence[Cell], with_params: bool = False) -> pd.DataFrame:
+def _cell_columns(results: Outcomes, cells: Sequence[Cell], with_params: bool = False) -> pd.DataFrame:
     def row(cell: Cell) -> dict[str, Any]:
         settings = cell.axes | (cell.params if with_params else {}) | cell.axes
         named = {_column(name): value for name, value in settings.items()}
@@ -112,12 +113,12 @@ def _cell_columns(results: "Results", cells: Sequence[Cell], with_params: bool =
     return typed([row(cell) for cell in cells])
 
 
-def _marks(results: "Results", cell: Cell) -> dict[str, Any]:
+def _marks(results: Outcomes, cell: Cell) -> dict[str, Any]:
     return {"synthetic": results.plan.synthetic, "leaky": is_leaky(cell), "caveats": marks(results.plan, [cell])}
 
 
 def _column(name: str) -> str:
-    """A user's axis or parameter gives way to a column of ours."""
+    """An axis or parameter with the name of one of our columns gets a prefix."""
     return f"param_{name}" if name in _OURS or name.startswith(("val_", "test_", "param_")) else name
 
 
@@ -127,7 +128,7 @@ def typed(rows: list[dict[str, Any]]) -> pd.DataFrame:
 
 
 def _one_type(given: Iterable[Any]) -> pd.Series:
-    """Parquet has one type a column, so a mix such as `[auto, 0.5]` becomes text."""
+    """Parquet has one type per column, so a mix such as `[auto, 0.5]` becomes text."""
     values = [None if value is pd.NA or value != value else value for value in given]
     kinds = {type(value) for value in values if value is not None}
     if kinds <= {int, float} or kinds == {bool}:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from study.analysis.comparisons import untestable
+from study.analysis.matching import Counterparts, matches, protocol_of
 from study.analysis.results import Results
-from study.analysis.selectors import Counterparts, choices, matches, protocol_of
-from study.analysis.spec import Claim, Figure, PaperSpec, Selector
 from study.analysis.statistics import ALPHA, holm
-from study.plan import Cell
-from study.settings import BUDGET, value_text
+from study.config.sections import BUDGET, Claim, Figure, PaperSpec, Selector, choices
+from study.config.value_text import value_text
+from study.plan.plan import Cell
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,9 @@ class Judged:
 
 
 def figures_beside(results: Results, paper: PaperSpec) -> list[Beside]:
-    counterparts, found = Counterparts(results.arms), []
+    counterparts, found = Counterparts(results.grid_cells), []
     for figure in paper.figures:
-        cells = [] if figure.system else [cell for cell in results.arms if matches(cell, figure.cell)]
+        cells = [] if figure.system else [cell for cell in results.grid_cells if matches(cell, figure.cell)]
         for metric in figure.scores:
             rows = []
             for cell in cells:
@@ -54,7 +54,7 @@ def judge_claims(results: Results, paper: PaperSpec) -> list[Judged]:
     """Each claim under each protocol that it speaks of."""
     judged = []
     for claim in paper.claims:
-        cells = [cell for cell in results.arms if matches(cell, claim.cell)]
+        cells = [cell for cell in results.grid_cells if matches(cell, claim.cell)]
         for protocol in [p for p in results.protocols if p in map(protocol_of, cells)] or results.protocols[:1]:
             verdict = _judge(results, claim, [cell for cell in cells if protocol_of(cell) == protocol])
             judged.append(Judged(claim, protocol, *verdict))
@@ -66,7 +66,7 @@ def _judge(results: Results, claim: Claim, cells: list[Cell]) -> tuple[str, str]
     if results.plan.synthetic:
         return "no verdict", "a demo says nothing about the paper"
     spec, relation = results.plan.spec, claim.beats or claim.no_better_than
-    metric, counterparts = claim.metric or spec.select, Counterparts(results.arms)
+    metric, counterparts = claim.metric or spec.select, Counterparts(results.grid_cells)
     cases = [(cell, other) for cell in cells for other in (counterparts.of(cell, relation) if relation else [None])]
     if not cases:
         return "no verdict", "this run lacks the cells"
@@ -101,7 +101,7 @@ def _lacking(results: Results, claim: Claim) -> str:
     """The settings that a claim speaks of and this run left out."""
     named = [*claim.cell.items(), *(claim.beats or claim.no_better_than or {}).items()]
     settings = ((name, value) for name, values in named for value in choices(values))
-    absent = (pair for pair in settings if not any(matches(cell, dict([pair])) for cell in results.arms))
+    absent = (pair for pair in settings if not any(matches(cell, dict([pair])) for cell in results.grid_cells))
     return ", ".join(dict.fromkeys(f"{name}={value_text(value)}" for name, value in absent))
 
 
@@ -122,7 +122,7 @@ def differences(results: Results, paper: PaperSpec) -> list[str]:
     # Either of the two can end a fit, so the one that the paper does not give must be unset.
     unset: Selector = dict.fromkeys(BUDGET) if set(BUDGET) & set(paper.budget) else {}
     for name, theirs in (unset | paper.budget).items():
-        others = (cell for cell in results.arms if name in cell.params and not matches(cell, {name: theirs}))
+        others = (cell for cell in results.grid_cells if name in cell.params and not matches(cell, {name: theirs}))
         if ours := dict.fromkeys(value_text(cell.params[name]) for cell in others):
             printed = "not set" if theirs is None else " or ".join(map(value_text, choices(theirs)))
             found.append(f"The budget differs: {name} is {' or '.join(ours)} here, and {printed} in the paper.")

@@ -6,20 +6,21 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtri, ndtri, stdtr, stdtrit
+from scipy.special import stdtr, stdtrit
 
 ALPHA = 0.05
 POWER = 0.8
 MOST_REPEATS = 100
 NO_SPREAD = 1e-12
 _NORMAL_DEGREES = 200
+_LARGE_CRITICAL_VALUE = 200
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean of `n` values. `shared` is the variance that all have in common, which more repeats do not reduce.
+    """A mean of `n` values. `shared` is the variance that they have in common, which more repeats do not reduce.
 
-    It is either a multiple of `sd` squared or, with `shared_degrees`, an estimate of its own.
+    It is either a multiple of `sd` squared, or a separate estimate with `shared_degrees` degrees of freedom.
     """
 
     n: int
@@ -48,7 +49,7 @@ class Estimate:
     def interval(self) -> tuple[float, float]:
         if not self.testable:
             return math.nan, math.nan
-        half = float(stdtrit(self._degrees(self.n), 1 - ALPHA / 2)) * self._error(self.n)
+        half = float(_half_width(self._degrees(self.n), self._error(self.n)))
         return max(self.mean - half, -1.0), min(self.mean + half, 1.0)  # No two scores lie further apart.
 
     def p(self, against: float = 0.0) -> float:
@@ -73,7 +74,7 @@ class Estimate:
         return options[first] if first < len(options) else math.inf
 
     def _error(self, n: int) -> float:
-        return math.sqrt(self.sd**2 / n + self.shared)
+        return float(_standard_error(n, self.sd, self.shared))
 
     def _degrees(self, n: int) -> float:
         if self.shared_degrees is None:
@@ -82,38 +83,54 @@ class Estimate:
         return (own + self.shared) ** 2 / (own**2 / (n - 1) + self.shared**2 / self.shared_degrees)
 
 
+def redrawn_half_width(n: np.ndarray, sd: np.ndarray, test_to_train: np.ndarray) -> np.ndarray:
+    """Half the interval of `Estimate.of_redrawn`, for many means at once. NaN where there is no interval."""
+    sd = np.where(sd > NO_SPREAD, sd, np.nan)
+    return _half_width(n - 1, _standard_error(n.clip(1), sd, test_to_train * sd**2))
+
+
+def _standard_error(n: float | np.ndarray, sd: float | np.ndarray, shared: float | np.ndarray) -> np.ndarray:
+    return np.sqrt(np.square(sd) / n + shared)
+
+
+def _half_width(degrees: float | np.ndarray, error: float | np.ndarray) -> np.ndarray:
+    return stdtrit(degrees, 1 - ALPHA / 2) * error
+
+
 def moments(values: np.ndarray) -> tuple[float, float]:
-    """One undefined value makes both undefined: the others alone would flatter."""
+    """The mean and s.d. Both are undefined if any value is, since leaving it out would bias them."""
     mean = float(values.mean()) if len(values) else math.nan
     return mean, float(values.std(ddof=1)) if len(values) > 1 else math.nan
 
 
 @functools.cache
 def _noncentrality(degrees: int, alpha: float) -> float:
-    """The test rejects when the mean, in standard errors, exceeds Z + t·S; this is the `POWER` quantile of that.
+    """The true mean, in standard errors, at which a two-sided t-test at `alpha` has the power `POWER`."""
+    from scipy import optimize, stats
 
-    It is taken on a grid because SciPy's own inverse does not return for one degree of freedom and a small alpha.
-    """
-    grid = (np.arange(200) + 0.5) / 200
-    bar = stdtrit(degrees, 1 - alpha / 2) * np.sqrt(chdtri(degrees, grid) / degrees)
-    return float(np.quantile(bar[:, None] + ndtri(grid), POWER))
+    critical = stats.t.isf(alpha / 2, degrees)
+    if critical > _LARGE_CRITICAL_VALUE:
+        # The noncentral t does not converge out here, where the mean's own error no longer matters beside the s.d.'s.
+        return critical * math.sqrt(stats.chi2.ppf(POWER, degrees) / degrees)
+    return optimize.brentq(lambda shift: stats.nct.sf(critical, degrees, shift) - POWER, 0, 2 * critical + 1, xtol=1e-4)
 
 
 def holm(p: np.ndarray) -> np.ndarray:
-    """Adjusted p-values. NaN stands for a test that was not made, and stays."""
-    made = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
-    adjusted = np.full(len(p), np.nan)
-    adjusted[made] = np.minimum(np.maximum.accumulate(p[made] * np.arange(len(made), 0, -1)), 1)
+    """Adjusted p-values. NaN marks a test that was not made, and is kept."""
+    made = ~np.isnan(p)
+    adjusted = p.copy()
+    if made.sum() > 1:
+        from statsmodels.stats.multitest import multipletests
+
+        adjusted[made] = multipletests(p[made], method="holm")[1]
     return adjusted
 
 
 def unpaired_p(first: np.ndarray, second: np.ndarray) -> float:
-    """Student's t-test, which the papers use. It takes repeats that share their data for independent."""
-    degrees = len(first) + len(second) - 2
-    if min(len(first), len(second)) < 2:
+    """Student's t-test, which the papers use. It treats repeats as independent, although they share their data."""
+    from scipy.stats import ttest_ind_from_stats
+
+    summaries = [(*moments(sample), len(sample)) for sample in (first, second)]
+    if min(len(first), len(second)) < 2 or not any(sd > NO_SPREAD for _, sd, _ in summaries):
         return math.nan
-    pooled = math.sqrt((first.var() * len(first) + second.var() * len(second)) / degrees)
-    if not pooled > NO_SPREAD:
-        return math.nan
-    error = pooled * math.sqrt(1 / len(first) + 1 / len(second))
-    return 2 * float(stdtr(degrees, -abs(first.mean() - second.mean()) / error))
+    return float(ttest_ind_from_stats(*summaries[0], *summaries[1]).pvalue)

@@ -1,25 +1,25 @@
 """One trial's predictions and metrics, from its fit's record."""
 
 import functools
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from study.analysis.clinical import Patients, choose_threshold, threshold_metrics
-from study.analysis.metrics import compute_metrics, indicators
-from study.plan import Plan, Trial
-from study.sources import import_from
-from study.store import Store
+from study.base.source_code import import_from
+from study.plan.plan import Plan, Trial
+from study.store.entries import Store
+from study.store.records import Record
+from trainables.metrics import compute_metrics, indicators
 
 PARTS = ("val", "test")
 
 
 @dataclass(frozen=True)
 class Scored:
-    """A part of the split. `rows` are positions in the study's table of images."""
+    """The predictions for the validation or the test set. `cases` are positions in the study's table of cases."""
 
-    rows: np.ndarray
+    cases: np.ndarray
     labels: np.ndarray
     scores: np.ndarray
     predicted: np.ndarray
@@ -27,15 +27,20 @@ class Scored:
 
 @dataclass(frozen=True)
 class TrialResult:
-    """`scored` has `val` and `test`, and `metrics` has `val_…` and `test_…`, once the trial is finished.
+    """A trial that is `pending`, `failed` with an `error`, or `finished`. Only a finished one has the other fields.
 
-    `threshold` was chosen on validation: a score of the positive class above it is a positive call.
-    `curves` has the epochs, and the losses and the `select` metric at each.
+    Attributes:
+        record: The fit's record, without its history and arrays.
+        scored: The predictions for `val` and `test`.
+        metrics: By names such as `val_auc` and `test_auc`.
+        threshold: Chosen on validation. A score of the positive class above it counts as positive.
+        curves: The epochs, and the losses and the `select` metric at each.
     """
 
     trial: Trial
     status: str
-    facts: dict[str, Any]
+    error: str | None = None
+    record: Record | None = None
     scored: dict[str, Scored] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)
     threshold: float | None = None
@@ -43,45 +48,47 @@ class TrialResult:
 
 
 class TrialReader:
-    """`patients` has a number for each image's patient. Without it there are no metrics by patient."""
+    """`patients` has a number for each case's patient. Without it there are no metrics by patient."""
 
     def __init__(self, store: Store, plan: Plan, patients: np.ndarray | None = None) -> None:
-        self._store, self._plan, self._codes = store, plan, patients
+        self._store = store
+        self._plan = plan
+        self._codes = patients
         self._patients: Patients | None = None
         self._split = functools.cache(lambda key: store.read("splits", key))
         import_from(plan.imports)
 
     def read(self, trial: Trial) -> TrialResult:
         fit, data = self._plan.fits[trial.fit], self._plan.data
-        record, split = self._store.read("records", fit.key), self._split(fit.split)
+        record = self._store.record(fit.key)
+        split = self._split(fit.split)
         if record is None or split is None:
-            progress = self._store.read("progress", fit.key)
-            facts = progress.facts if progress else {}
-            return TrialResult(trial, "failed" if "error" in facts else "pending", facts)
+            progress = self._store.progress(fit.key)
+            error = progress.error if progress else None
+            return TrialResult(trial, "pending" if error is None else "failed", error)
 
         # Late, so that a process with no finished trial to read is spared PyTorch.
-        from study.params import find_method
+        from study.config.params import find_method
         from trainables import Task
 
-        method, params = find_method(fit.method), self._plan.cells[trial.cell].params
-        config = method.Config(**{k: v for k, v in params.items() if k in method.Config.__dataclass_fields__})
-        notes = {k.removeprefix("notes/"): v for k, v in record.arrays.items() if k.startswith("notes/")}
+        method = find_method(fit.method)
+        config = method.Config.from_params(self._plan.cells[trial.cell].params)
         labels = split.arrays["labels"]
         if self._patients is None and self._codes is not None:
             self._patients = Patients(self._codes, labels, data)
         scored = {}
         for part in PARTS:
-            rows = split.arrays[part]
-            scored[part] = Scored(
-                rows, labels[rows], *method.decide(config, Task(**fit.task), record.arrays[part], notes)
-            )
+            cases = split.arrays[part]
+            scores, predicted = method.decide(config, Task(**fit.task), record.outputs[part], record.notes)
+            scored[part] = Scored(cases, labels[cases], scores, predicted)
         threshold = None
         if data.positive is not None:
             threshold = choose_threshold(*self._of_positive(scored["val"]), self._plan.spec.analysis.specificity)
         metrics = {f"{part}_{k}": v for part in PARTS for k, v in self._measure(scored[part], threshold).items()}
-        # As rows, the histories of thousands of trials would take gigabytes.
-        curves = _curves(record.facts.pop("history"), f"val_{fit.select}")
-        return TrialResult(trial, "finished", record.facts, scored, metrics, threshold, curves)
+        curves = _curves(record.history, f"val_{fit.select}")
+        # The histories and outputs of thousands of trials would take gigabytes.
+        record = replace(record, history=[], outputs={}, notes={})
+        return TrialResult(trial, "finished", None, record, scored, metrics, threshold, curves)
 
     def _of_positive(self, scored: Scored) -> tuple[np.ndarray, np.ndarray]:
         data = self._plan.data
@@ -93,7 +100,7 @@ class TrialReader:
         if threshold is not None:
             values |= threshold_metrics(*self._of_positive(scored), threshold)
         if self._patients:
-            values |= self._patients.metrics(scored.rows, scored.labels, scored.scores, scored.predicted)
+            values |= self._patients.metrics(scored.cases, scored.labels, scored.scores, scored.predicted)
         return values
 
 

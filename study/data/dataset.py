@@ -7,35 +7,43 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from study.data.audit import audit, describe
-from study.data.cache import Cache
-from study.data.duplicates import first_of, has_copy, merge
+from study.base.hashing import digest
+from study.base.source_code import code_digest
+from study.config.sections import DataSpec
+from study.data.audit.duplicates import first_of, has_copy, merge
+from study.data.audit.findings import audit, describe
+from study.data.audit.groups import find_groups
+from study.data.audit.shortcuts import find_shortcuts
 from study.data.faults import Fault, FaultyData, tally
-from study.data.groups import find_groups
-from study.data.labels import encode
-from study.data.manifest import Manifest
-from study.data.pixels import Pixels, select_pixels
-from study.data.readers import read_manifest
-from study.data.shortcuts import find_shortcuts
-from study.data.spec import DataSpec
+from study.data.images.pixels import Pixels, select_pixels
+from study.data.readers.image_list import ImageList
+from study.data.readers.labels import encode
+from study.data.readers.layouts import list_images
 from study.data.summary import DataSummary, Finding
 from study.data.survey import Survey, survey_images
-from study.digest import digest
 from study.errors import StudyError, require_known
-from study.sources import code_digest
+from study.store.cache import Cache
+from trainables.engine.cases import one_image_each
 from trainables.view import View
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """`images` has a row an image: `image`, `label`, `patient`, `official` (the publisher's side), `source`, `group`.
+    """A dataset's cases. A case is what has a label and gets a prediction; each is one image.
 
-    `labels` has a class index a row or, for multi-label data, (images, classes) of 0 and 1. `flagged` holds the rows
-    that each kind of finding concerns, and `faults` what was left out; like `images`, they stay on this machine.
+    Attributes:
+        summary: Counts and findings. Unlike the rest, it is safe to share.
+        cases: A row per case: `image` (its name), `label`, `patient`, `official` (its published set), `source` and
+            `group`.
+        labels: A class index per case or, for multi-label data, (cases, classes) of 0 and 1.
+        pixels: The stored images for each view. `offsets` tells which belong to each case.
+        survey: The properties of each image file.
+        flagged: For each kind of finding, the cases that it concerns.
+        faults: The files and rows that were left out.
     """
 
     summary: DataSummary
-    images: pd.DataFrame
+    cases: pd.DataFrame
     labels: np.ndarray
     pixels: dict[View, Pixels]
     survey: Survey | None = None
@@ -43,37 +51,42 @@ class Dataset:
     flagged: dict[str, np.ndarray] = field(default_factory=dict)
     faults: Sequence[Fault] = ()
 
+    @property
+    def offsets(self) -> np.ndarray:
+        """See `trainables.engine.cases.CasePixels`."""
+        return one_image_each(len(self.cases))
+
 
 def load_dataset(spec: DataSpec, root: Path, views: Iterable[View], cache: Path) -> Dataset:
     """Raises `FaultyData` with every fault at once, unless the spec skips them."""
-    notes = Cache(cache)
-    manifest = read_manifest(spec, root, notes)
-    doomed = manifest.faults and not spec.skip_faults  # The files are still read, to complete the report.
-    survey, unreadable, pixels = survey_images(manifest, () if doomed else views, notes)
-    faults = manifest.faults + [Fault("unreadable file", manifest.entries[r].image, c) for r, c in unreadable.items()]
+    cached = Cache(cache)
+    listed = list_images(spec, root, cached)
+    doomed = listed.faults and not spec.skip_faults  # The files are still read, to complete the report.
+    survey, unreadable, pixels = survey_images(listed, () if doomed else views, cached)
+    faults = listed.faults + [Fault("unreadable file", listed.entries[r].image, c) for r, c in unreadable.items()]
     name = root.resolve().name if root.is_dir() else root.stem
-    images = manifest.rows.drop(index=list(unreadable)).reset_index(drop=True)
+    images = listed.rows.drop(index=list(unreadable)).reset_index(drop=True)
     if faults and (images.empty or not spec.skip_faults):
         raise FaultyData(name, faults)
-    labels, classes = encode(images["label"], manifest.multilabel)
+    labels, classes = encode(images["label"], listed.multilabel)
     if len(classes) < 2:
         found = f"only {classes[0]!r}" if classes else "none"
         raise StudyError(f"The data must have at least two classes, and {root} has {found}.")
-    positive = _positive(manifest, spec, classes)
+    positive = _positive(listed, spec, classes)
 
     in_headers = _dicom_patients(survey)
     has_gaps = images["patient"].isna().any()
     images["patient"] = images["patient"].fillna(in_headers)
-    if manifest.patients_from_folders or has_gaps:
+    if listed.patients_from_folders or has_gaps:
         images["patient"] = _joined(images["patient"], in_headers)
-    sets = find_groups(images, survey, notes)
+    sets = find_groups(images, survey, cached)
     images["group"] = pd.factorize(sets["group"])[0]
     flagged = list(audit(images, survey, sets))
     summary = DataSummary(
         name=name,
         classes=classes,
         positive=positive,
-        multilabel=manifest.multilabel,
+        multilabel=listed.multilabel,
         **_measures(images, labels, classes, survey),
     )
     message = f"Faulty files and rows, left out by data.skip_faults ({tally(faults)})."
@@ -81,36 +94,36 @@ def load_dataset(spec: DataSpec, root: Path, views: Iterable[View], cache: Path)
         *([Finding("skipped", "warning", message, len(faults))] if faults else []),
         *(finding for finding, _ in flagged),
         *find_shortcuts(images, labels, survey),
-        *manifest.findings,
+        *listed.findings,
         *describe(images, summary, survey),
     ]
     summary = replace(summary, findings=tuple(sorted(findings, key=lambda finding: finding.severity != "warning")))
     rows = {finding.kind: rows for finding, rows in flagged}
-    return Dataset(summary, images, labels, pixels, survey, manifest.layout, rows, sorted(faults))
+    return Dataset(summary, images, labels, pixels, survey, listed.layout, rows, sorted(faults))
 
 
 def without_duplicates(pretraining: Dataset, study: Dataset, cache: Path) -> tuple[Dataset, Finding]:
-    """`pretraining` less each image that duplicates one of `study`'s, which a backbone would else have seen."""
-    ours, theirs, notes = pretraining.survey, study.survey, Cache(cache)
+    """`pretraining` less each image that duplicates one of `study`'s, so that no backbone has seen a test image."""
+    ours, theirs = pretraining.survey, study.survey
+    cached = Cache(cache)
     assert ours and theirs, "both datasets must come from load_dataset"
-    kept = notes.remember(
+    kept = cached.remember(
         digest(ours.content, theirs.content, code_digest(has_copy.__module__, Survey.__module__)),
         lambda: {"kept": ~(np.isin(ours.content, theirs.content) | has_copy(ours.signature, theirs.signature))},
     )["kept"]
-    summary, removed = pretraining.summary, int((~kept).sum())
+    summary = pretraining.summary
+    removed = int((~kept).sum())
     if removed == len(kept):
         raise StudyError(f"Pretraining needs images of its own, and all of {summary.name}'s duplicate the study's.")
     message = f"Pretraining images in {summary.name} that duplicate one of the study's, left out: {removed:,}."
     finding = Finding("pretraining_duplicates", "note", message, removed)
     if not removed:
         return pretraining, finding
-    images, labels, survey = (
-        pretraining.images[kept].reset_index(drop=True),
-        pretraining.labels[kept],
-        ours.select(kept),
-    )
+    images = pretraining.cases[kept].reset_index(drop=True)
+    labels = pretraining.labels[kept]
+    survey = ours.select(kept)
     summary = replace(summary, **_measures(images, labels, summary.classes, survey))
-    pixels = {view: select_pixels(notes, stored, kept) for view, stored in pretraining.pixels.items()}
+    pixels = {view: select_pixels(cached, stored, kept) for view, stored in pretraining.pixels.items()}
     return Dataset(summary, images, labels, pixels, survey, pretraining.layout, faults=pretraining.faults), finding
 
 
@@ -124,11 +137,11 @@ def _measures(images: pd.DataFrame, labels: np.ndarray, classes: tuple[str, ...]
     }
 
 
-def _positive(manifest: Manifest, spec: DataSpec, classes: tuple[str, ...]) -> int | None:
+def _positive(listed: ImageList, spec: DataSpec, classes: tuple[str, ...]) -> int | None:
     if spec.positive is not None:
         rule = f"data.positive must be one of the classes {', '.join(classes[:20])} (data.rename states aliases)"
-        require_known(manifest.positive, classes, rule)
-    return classes.index(manifest.positive) if manifest.positive in classes else None
+        require_known(listed.positive, classes, rule)
+    return classes.index(listed.positive) if listed.positive in classes else None
 
 
 def _dicom_patients(survey: Survey) -> pd.Series:
@@ -139,7 +152,7 @@ def _dicom_patients(survey: Survey) -> pd.Series:
 
 
 def _joined(patients: pd.Series, in_headers: pd.Series) -> pd.Series:
-    """Names with one id in their headers are one patient: a folder may hold one scan, and a table skip a row."""
+    """Joins patients that share a DICOM id. Each folder may hold just one scan, and a table may lack a row."""
     named = np.flatnonzero(in_headers.notna())
     same_id = named[first_of(pd.factorize(in_headers)[0][named])]
     return patients.iloc[merge(first_of(pd.factorize(patients)[0]), named, same_id)].reset_index(drop=True)

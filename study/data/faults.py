@@ -28,7 +28,7 @@ class FaultyData(StudyError):
         lines = [f"  {fault}" for fault in sorted(faults)[:_SHOWN]]
         if len(faults) > _SHOWN:
             lines.append(f"  and {len(faults) - _SHOWN:,} more; `study audit` lists them all")
-        advice = "Mend them, or leave them out with --set data.skip_faults=true, which the results record."
+        advice = "Fix them, or leave them out with --set data.skip_faults=true, which the results record."
         super().__init__("\n".join([f"{name} has faults ({tally(faults)}):", *lines, advice]))
 
     def __reduce__(self) -> tuple:

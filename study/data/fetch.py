@@ -1,10 +1,12 @@
 """Downloads the public datasets that need no account, and says where the others are."""
 
-import tempfile
 import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from study.base.atomic import draft_of, sweep
+from study.base.progress import progress_bar
 from study.errors import StudyError, require_known
 
 
@@ -74,17 +76,36 @@ def fetch(name: str, root: Path) -> Path:
 
     import pooch
 
-    target.parent.mkdir(parents=True, exist_ok=True)
+    sweep(target.parent)
     pooch.get_logger().setLevel("WARNING")
-    with tempfile.TemporaryDirectory(prefix=".fetch-", dir=target.parent) as scratch:
+    with draft_of(target) as scratch, progress_bar(f"Downloading {name}", total=1) as advance:
         try:
-            draft = Path(pooch.retrieve(download.url, download.checksum, "download", scratch, progressbar=True))
+            downloader = pooch.HTTPDownloader(progressbar=_PoochBar(advance))
+            draft = Path(pooch.retrieve(download.url, download.checksum, "download", scratch, downloader=downloader))
         except ValueError as error:
             raise StudyError(f"The download from {download.url} fails its checksum, so nothing was kept.") from error
         except OSError as error:
             raise StudyError(f"{name} could not be downloaded from {download.url}: {error}.") from error
         if download.file.endswith(".zip"):
             with zipfile.ZipFile(draft) as archive:
-                archive.extractall(draft := Path(scratch, name))
+                archive.extractall(scratch / name)
+            draft = scratch / name
         draft.replace(target)
     return target
+
+
+@dataclass
+class _PoochBar:
+    """What pooch asks of a progress bar. It sets `total`, in bytes."""
+
+    advance: Callable[[float], None]
+    total: int = 0
+
+    def update(self, size: int) -> None:
+        self.advance(size / self.total if self.total else 0)
+
+    def reset(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass

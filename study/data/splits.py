@@ -1,12 +1,12 @@
-"""Stratified splits that keep each group on one side."""
+"""Stratified splits that keep each group together."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from study.config.sections import SplitSpec
 from study.data.dataset import Dataset
-from study.data.spec import SplitSpec
 from study.errors import StudyError, require_known
 
 # How many images of each class a part should get, given how many the earlier parts leave.
@@ -72,7 +72,9 @@ def _share(share: float) -> _Quota:
 
 def _per_class(dataset: Dataset, count: int) -> _Quota:
     if dataset.summary.multilabel:
-        raise StudyError("split.test_per_class needs one label an image; give multi-label data a share, as split.test.")
+        raise StudyError(
+            "split.test_per_class needs one label per image; give multi-label data a share, as split.test."
+        )
     for name, images in dataset.summary.counts.items():
         if images < count + 2:
             raise StudyError(
@@ -83,7 +85,7 @@ def _per_class(dataset: Dataset, count: int) -> _Quota:
 
 
 def _official(dataset: Dataset) -> list[np.ndarray]:
-    side = dataset.images["official"]
+    side = dataset.cases["official"]
     parts = [np.flatnonzero(side == part) for part in ("train", "val", "test")]
     if not len(parts[0]) or not len(parts[2]):
         found = " and ".join(f"a {part} set" for part in side.dropna().unique()) or "no split"
@@ -94,12 +96,12 @@ def _official(dataset: Dataset) -> list[np.ndarray]:
 
 
 def _held_out(dataset: Dataset, sources: list[str]) -> np.ndarray:
-    known = dataset.images["source"].dropna().unique()
+    known = dataset.cases["source"].dropna().unique()
     if not len(known):
         raise StudyError("split.hold_out needs a source or site for the images, and the data names none.")
     for source in sources:
         require_known(source, known, "split.hold_out must name one of the data's sources")
-    return np.flatnonzero(dataset.images["source"].isin(sources))
+    return np.flatnonzero(dataset.cases["source"].isin(sources))
 
 
 def _members(dataset: Dataset) -> np.ndarray:
@@ -111,11 +113,11 @@ def _members(dataset: Dataset) -> np.ndarray:
 
 
 class _Dealer:
-    """Deals whole groups into parts, each of which gets every class. Rare findings of multi-label data may miss one."""
+    """Divides whole groups among parts. Each part gets every class, but for rare findings of multi-label data."""
 
     def __init__(self, dataset: Dataset, by_image: bool) -> None:
         self.members = _members(dataset)
-        self.groups = np.arange(len(self.members)) if by_image else dataset.images["group"].to_numpy()
+        self.groups = np.arange(len(self.members)) if by_image else dataset.cases["group"].to_numpy()
         self.required = () if dataset.summary.multilabel else dataset.summary.classes
         self.unit = "images" if by_image else "groups (a patient's images, or near-identical ones, are one group)"
 
@@ -162,8 +164,9 @@ def _seed(sizes: np.ndarray, part_of: np.ndarray, wanted: list[np.ndarray]) -> N
     spread = (sizes > 0).sum(0)
     for label in np.argsort(spread, kind="stable"):
         holders = np.flatnonzero(sizes[:, label])
-        # A finding too rare to go round is needed most in training, which is the last part.
-        for part in range(len(wanted))[:: 1 if spread[label] >= len(wanted) else -1]:
+        parts = range(len(wanted))
+        # A finding that is too rare for every part is needed most in training, which is the last part.
+        for part in parts if spread[label] >= len(parts) else reversed(parts):
             free = holders[part_of[holders] < 0]
             if len(free) and part not in part_of[holders]:
                 room = wanted[part] - sizes[part_of == part].sum(0)

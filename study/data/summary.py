@@ -1,4 +1,4 @@
-"""What may be said of a dataset anywhere: counts, and never a file's name or a patient's id."""
+"""What is safe to share about a dataset: counts, and never a file's name or a patient's id."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -2,25 +2,25 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from itertools import compress
 
 import numpy as np
 
-from study.data.cache import Cache
-from study.data.examine import Seen, examine_all
-from study.data.manifest import Manifest
-from study.data.pixels import Pixels, PixelWriter, find_pixels
-from study.data.progress import counted
-from study.data.signatures import LENGTH
-from study.digest import digest
-from study.sources import code_digest
+from study.base.hashing import digest
+from study.base.progress import tracked
+from study.base.source_code import code_digest
+from study.data.images.examine import Examined, Properties, examine_all
+from study.data.images.pixels import Pixels, PixelWriter, find_pixels
+from study.data.images.signatures import LENGTH
+from study.data.readers.image_list import ImageList
+from study.store.cache import Cache
 from trainables.view import View
 
 
 @dataclass(frozen=True)
 class Survey:
-    """Each array has a row an image. `content` hashes the pixels, whatever the format; `patient` is DICOM's."""
+    """Each array has a row per image: the fields of `Properties`, and the signature."""
 
     content: np.ndarray
     width: np.ndarray
@@ -36,23 +36,24 @@ class Survey:
 
 
 def survey_images(
-    manifest: Manifest, views: Iterable[View], cache: Cache
+    listed: ImageList, views: Iterable[View], cache: Cache
 ) -> tuple[Survey, dict[int, str], dict[View, Pixels]]:
     """The survey and the pixels of the images that can be read; and, by row, why each of the others cannot."""
-    key, views = digest(manifest.stamp(), code_digest(__name__)), list(dict.fromkeys(views))
+    key = digest(listed.stamp(), code_digest(__name__))
+    views = list(dict.fromkeys(views))
     found: dict[View, Pixels | None] = {}
-    if note := cache.read(key):
-        faults = dict(zip(note.pop("faulty").tolist(), note.pop("causes").tolist(), strict=True))
-        if not _recovered(manifest, faults):
+    if entry := cache.read(key):
+        faults = dict(zip(entry.pop("faulty").tolist(), entry.pop("causes").tolist(), strict=True))
+        if not _recovered(listed, faults):
             found = {view: find_pixels(cache, _recipe(key, faults, view)) for view in views}
             if all(found.values()):
-                return Survey(**note), faults, {view: pixels for view, pixels in found.items() if pixels}
+                return Survey(**entry), faults, {view: pixels for view, pixels in found.items() if pixels}
     ready = {view: pixels for view, pixels in found.items() if pixels}
-    survey, now_faulty, made = _decode_all(manifest, [view for view in views if view not in ready], cache, key)
+    survey, now_faulty, made = _decode_all(listed, [view for view in views if view not in ready], cache, key)
     causes = {"faulty": np.array(list(now_faulty), int), "causes": np.array(list(now_faulty.values()), str)}
     cache.write(key, vars(survey) | causes)
     if ready and now_faulty.keys() != faults.keys():  # The older arrays have other rows.
-        return survey_images(manifest, views, cache)
+        return survey_images(listed, views, cache)
     return survey, now_faulty, ready | made
 
 
@@ -60,30 +61,30 @@ def _recipe(key: str, faults: dict[int, str], view: View) -> str:
     return digest(key, list(faults), asdict(view))
 
 
-def _recovered(manifest: Manifest, faults: dict[int, str]) -> bool:
+def _recovered(listed: ImageList, faults: dict[int, str]) -> bool:
     """A read may have failed for a passing reason, such as a network drive's."""
-    sources = compress(manifest.sources(), (row in faults for row in range(len(manifest.entries))))
-    return bool(faults) and any(isinstance(seen, Seen) for seen in examine_all(sources, len(faults), []))
+    sources = compress(listed.sources(), (row in faults for row in range(len(listed.entries))))
+    return bool(faults) and any(isinstance(seen, Examined) for seen in examine_all(sources, len(faults), []))
 
 
 def _decode_all(
-    manifest: Manifest, views: list[View], cache: Cache, key: str
+    listed: ImageList, views: list[View], cache: Cache, key: str
 ) -> tuple[Survey, dict[int, str], dict[View, Pixels]]:
-    total, faults = len(manifest.entries), {}
-    facts: list[tuple] = []
+    total = len(listed.entries)
+    faults: dict[int, str] = {}
+    readable: list[Properties] = []
     signatures = np.empty((total, LENGTH), np.int8)
     with ExitStack() as stack:
         writers = [stack.enter_context(PixelWriter(cache, view.image_size)) for view in views]
-        results = stack.enter_context(closing(examine_all(manifest.sources(), total, views)))
-        for row, seen in enumerate(counted(results, total, f"Decoding {total:,} images")):
+        results = stack.enter_context(closing(examine_all(listed.sources(), total, views)))
+        for row, seen in enumerate(tracked(results, total, f"Decoding {total:,} images")):
             if isinstance(seen, str):
                 faults[row] = seen
                 continue
-            signatures[len(facts)] = seen.signature
-            facts.append(seen.facts)
+            signatures[len(readable)] = seen.signature
+            readable.append(seen.properties)
             for writer, pixels in zip(writers, seen.pixels, strict=True):
                 writer.add(pixels)
         made = {view: writer.finish(_recipe(key, faults, view)) for view, writer in zip(views, writers, strict=True)}
-    names = [field.name for field in fields(Survey) if field.name != "signature"]
-    columns = {name: np.array([row[at] for row in facts]) for at, name in enumerate(names)}
-    return Survey(**columns, signature=signatures[: len(facts)]), faults, made
+    columns = {name: np.array([getattr(image, name) for image in readable]) for name in Properties._fields}
+    return Survey(**columns, signature=signatures[: len(readable)]), faults, made

@@ -8,23 +8,24 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+import ray
 from ray import tune
 
-from study.analysis.metrics import metric_names
 from study.analysis.trials import TrialReader
-from study.api import Study
-from study.atomic import write_text
+from study.base.atomic import write_text
+from study.base.source_code import import_from
+from study.config.grid import check_names, expand
+from study.config.params import find_method
+from study.config.sections import StudySpec
+from study.config.study_file import override
 from study.errors import StudyError
-from study.fit import Fit
-from study.folder import Output, StudyFolder
-from study.grid import check_names
-from study.params import find_method
-from study.runner import Prepared
-from study.spec import StudySpec
-from study.studyfile import override
-from study.worker import OnRound, do_fits
+from study.execution.trial_config import worker_device
+from study.plan.planned import PlannedStudy, make_planner
+from study.store.output import Output, StudyFolder
+from study.worker.in_process import ensure_fit
 from trainables import Method
+from trainables.engine.runtime import best_precision
+from trainables.metrics import metric_names
 
 _SEVERAL_TRIALS = ("grid", "search", "repeats")
 
@@ -32,33 +33,52 @@ _SEVERAL_TRIALS = ("grid", "search", "repeats")
 def as_trainable(
     method: str | type[Method], out: str | Path | None = None, **settings: Any
 ) -> Callable[[dict[str, Any]], None]:
-    """A function for `tune.Tuner` that does one fit, or finds it in the store under `out`.
+    """Make a trainable for your own `ray.tune.Tuner`. Each trial trains one fit, or finds it in the store.
 
-    `settings` and then the trial's config hold what `--set` would: `data`, `split`, `select`, `seed` and the
-    method's parameters, and also `repeat`. Each round is reported with its losses and `val_<metric>`. The last
-    report has the `val_<metric>` and `test_<metric>` of the epoch that validation chose.
+    Args:
+        method: A shipped method's name, `module:Class`, or a `Method` class from an importable module.
+        out: The output folder, whose store is shared with studies. By default `$STUDY_OUT` or `runs`.
+        **settings: What `--set` takes: `data`, `split`, `select`, `seed` and the method's parameters; also `repeat`.
+            A trial's config overrides them.
+
+    Returns:
+        The function to give to the Tuner. It reports each validation round, with its losses and `val_<metric>`. The
+        last report has `val_<metric>` and `test_<metric>` for the epoch that validation chose.
+
+    Raises:
+        StudyError: If the method cannot be imported by a worker.
+
+    Example:
+        >>> trainable = study.as_trainable("auxcnn", data="images", epochs=20)
+        >>> tune.Tuner(trainable, param_space={"lr": tune.loguniform(1e-4, 1e-2)}).fit()
     """
     name = method if isinstance(method, str) else f"{method.__module__}:{method.__qualname__}"
     if name.startswith("__main__:") or "<locals>" in name:
         raise StudyError(f"A method must be a top-level class in a module that workers can import, not {name!r}.")
     find_method(name)
-    home, output = Path.cwd(), Output.at(out)
+    home = Path.cwd()
+    location = Output.at(out).location
     imports = [str(Path(entry).absolute()) for entry in sys.path]
 
     def train(config: dict[str, Any]) -> None:
         sys.path.extend(entry for entry in imports if entry not in sys.path)
         given = {"method": name, **settings, **config}
         repeat = given.pop("repeat", 0)
-        # Tune gives each trial a working directory of its own, but paths are meant from the user's.
+        spec = _spec(given, repeat)
+        device = worker_device(bool(ray.get_gpu_ids()))
+        import_from(home)
+        # Tune gives each trial a working directory of its own, but paths are relative to the user's.
         with contextlib.chdir(home):
-            prepared = _study(given, repeat, home, output).prepare()
-        _train(prepared, repeat)
+            planner = make_planner(spec, expand(spec), None, home, StudyFolder(Output(location), "tune"))
+            planner = planner.with_precision(best_precision(device))
+            planned = PlannedStudy(planner.plan(planner.points), planner)
+        _train(planned, repeat, device)
 
     train.__name__ = name.rpartition(":")[2]
     return train
 
 
-def _study(given: Mapping[str, Any], repeat: int, home: Path, output: Output) -> Study:
+def _spec(given: Mapping[str, Any], repeat: int) -> StudySpec:
     if "data" not in given:
         raise StudyError("as_trainable needs data, as a keyword of its own or in the Tuner's param_space.")
     if not isinstance(repeat, int) or repeat < 0:
@@ -74,13 +94,15 @@ def _study(given: Mapping[str, Any], repeat: int, home: Path, output: Output) ->
     spec = override(StudySpec.model_validate({"data": "given below"}), plain, "the trial's config")
     spec = spec.model_copy(update={"repeats": repeat // (spec.split.folds or 1) + 1})
     check_names(spec, spec.methods())
-    return Study.from_spec(spec, home / "tune.yaml", None, StudyFolder(output, "tune"), False)
+    return spec
 
 
-def _train(prepared: Prepared, repeat: int) -> None:
-    plan, store = prepared.plan, prepared.folder.output.store
+def _train(planned: PlannedStudy, repeat: int, device: str) -> None:
+    plan, output = planned.plan, planned.folder.output
     trial = plan.trials[repeat]
     fit = plan.fits[trial.fit]
+    for needed in plan.fits.values():
+        write_text(output.tuned / f"{needed.key}.json", json.dumps(needed.needs))
     # Tune refuses a report that lacks its metric, and some rounds have none.
     undefined = {f"val_{name}": math.nan for name in metric_names(plan.data.classes)}
 
@@ -89,32 +111,13 @@ def _train(prepared: Prepared, repeat: int) -> None:
         if row["step"] < fit.steps:
             tune.report(undefined | row)
 
-    trained = _ensure(prepared, fit, report)
-    result = TrialReader(store, plan).read(trial)
-    record = store.read("records", fit.key)
-    history = record.facts["history"] if record else []
-    for row in [] if trained else history:
-        report(row)
-    last = history[-1] if history else {}
-    tune.report(last | result.metrics | {"best_epoch": result.facts["epoch"], "cached": not trained})
-
-
-def _ensure(prepared: Prepared, fit: Fit, on_round: OnRound | None = None) -> bool:
-    """Whether the fit had to be trained. Trials that share a fit, or a pretraining, wait for one of them to do it."""
-    output = prepared.folder.output
-    store = output.store
-    with FileLock(output.path / ".locks" / fit.key):
-        write_text(output.tuned / f"{fit.key}.json", json.dumps(fit.needs))
-        if store.read("records", fit.key):
-            return False
-        prepared.check([fit.key])
-        if fit.start and fit.awaits:
-            _ensure(prepared, prepared.plan.fits[fit.start])
-        elif fit.start:
-            prepared.planner.downloads[fit.start].fetch(store)
-        cpus = tune.get_context().get_trial_resources().required_resources.get("CPU", 1)
-        do_fits(store, [fit], max(int(cpus), 1), on_round)
-        if store.read("records", fit.key) is None:
-            progress = store.read("progress", fit.key)
-            raise StudyError(f"{fit.name} failed: {progress.facts['error'] if progress else 'no cause was recorded'}")
-    return True
+    cpus = tune.get_context().get_trial_resources().required_resources.get("CPU", 1)
+    was_trained = ensure_fit(planned, fit.key, device, max(int(cpus), 1), report)
+    result = TrialReader(output.store, plan).read(trial)
+    if (record := output.store.record(fit.key)) is None:
+        raise StudyError(f"{fit.name} failed: {result.error or 'no cause was recorded'}")
+    if not was_trained:
+        for row in record.history:
+            report(row)
+    last = record.history[-1] if record.history else {}
+    tune.report(last | result.metrics | {"best_epoch": record.epoch, "cached": not was_trained})

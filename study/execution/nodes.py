@@ -2,17 +2,14 @@
 
 import time
 from collections.abc import Callable, Mapping
-from pathlib import Path
-from typing import Any
 
 import ray
-import yaml
-from ray._private.state import state
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from study.errors import StudyError
+from study.execution.ray_private import autoscaler_groups, launch_config
 from study.execution.resources import Node
-from study.store import Store
+from study.store.entries import Store
 
 _JOIN_SECONDS = 180
 _PROBE_SECONDS = 60
@@ -25,13 +22,11 @@ def live_nodes() -> list[Node]:
 
 def possible_nodes() -> list[Node]:
     """The nodes of the cluster at its largest."""
-    launched, reported = _launched_with(), state.get_cluster_config()
-    if launched:
+    if launched := launch_config():
         kinds = launched["available_node_types"].values()
         counts = [(_node(kind.get("resources", {})), kind.get("max_workers", 0)) for kind in kinds]
     else:
-        groups = reported.node_group_configs if reported else []
-        counts = [(_node(group.resources), group.max_count if group.max_count >= 0 else _UNLIMITED) for group in groups]
+        counts = [(_node(resources), most if most >= 0 else _UNLIMITED) for resources, most in autoscaler_groups()]
     live = live_nodes()
     added = [node for node, most in counts if node.cpus for _ in range(min(most, _UNLIMITED) - live.count(node))]
     return live + added
@@ -39,7 +34,8 @@ def possible_nodes() -> list[Node]:
 
 def await_lab_machines(say: Callable[[str], None]) -> None:
     """`ray up` returns before a lab's workers have joined, and only they know what hardware they have."""
-    launched, began = _launched_with(), time.monotonic()
+    launched = launch_config()
+    began = time.monotonic()
     if launched and launched["provider"]["type"] == "local":
         expected = 1 + sum(kind.get("min_workers", 0) for kind in launched["available_node_types"].values())
         while (joined := len({node["NodeManagerAddress"] for node in ray.nodes()})) < expected:
@@ -51,11 +47,11 @@ def await_lab_machines(say: Callable[[str], None]) -> None:
 
 def check_shared(store: Store, split: str) -> None:
     """Refuse a store that some node does not see. A node that joins later makes the same check before it trains."""
-    here, root = ray.get_runtime_context().get_node_id(), store.root
+    here = ray.get_runtime_context().get_node_id()
     probe = ray.remote(num_cpus=0)(sees_store)
     asked = {
         probe.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)).remote(
-            root, split
+            store.location, split
         ): node["NodeManagerAddress"]
         for node in ray.nodes()
         if node["Alive"] and node["NodeID"] != here and node["Resources"].get("CPU")
@@ -65,25 +61,19 @@ def check_shared(store: Store, split: str) -> None:
             raise StudyError(not_shared(store, asked[answer]))
 
 
-def sees_store(root: str, split: str) -> bool:
+def sees_store(location: str, split: str) -> bool:
     try:
-        return split in Store(root).keys("splits")
+        return split in Store(location).keys("splits")
     except (OSError, StudyError):
         return False
 
 
 def not_shared(store: Store, node: str) -> str:
-    if store.is_remote:
-        return f"Node {node} cannot read {store.root}; give every node access to the bucket."
+    if store.files.is_remote:
+        return f"Node {node} cannot read {store.location}; give every node access to the bucket."
     remedy = "give --out an s3:// address, or a folder that all nodes mount at the same path"
-    return f"Every node must see the store, and {node} does not see {store.root}; {remedy}."
+    return f"Every node must see the store, and {node} does not see {store.location}; {remedy}."
 
 
 def _node(resources: Mapping[str, float]) -> Node:
     return Node(int(resources.get("CPU", 0)), int(resources.get("GPU", 0)))
-
-
-def _launched_with() -> dict[str, Any] | None:
-    """`ray up` leaves its completed file on the head."""
-    path = Path.home() / "ray_bootstrap_config.yaml"
-    return yaml.safe_load(path.read_bytes()) if path.exists() else None

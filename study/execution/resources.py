@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from study.config.sections import ResourcesSpec
 from study.errors import StudyError
-from study.execution.spec import ResourcesSpec
+from study.plan.fit import Fit
 
-MOST_THREADS = 8
+_MOST_THREADS = 8
+_BEST_WORK_PER_CORE_SECOND = 150
 # For workers: glibc would hand each large tensor back to the kernel, and fault it in again on the next step.
 KEPT_HEAP = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**32)}
 
@@ -19,9 +21,9 @@ class Node:
 
 @dataclass(frozen=True)
 class Request:
-    """One worker process. On a GPU it has the whole card, and its fits share that: processes would only take turns.
+    """The resources of one worker process. On a GPU it gets the whole card, and runs several fits on it at once.
 
-    `lanes` is how many fits the study wants on a card at once; None leaves that to their estimated memory.
+    `lanes` is the number of concurrent fits per GPU that the study asks for. With None, their memory decides.
     """
 
     threads: int
@@ -32,19 +34,33 @@ class Request:
         return min(node.cpus // self.threads, node.gpus) if self.gpu else node.cpus // self.threads
 
 
-def choose_request(spec: ResourcesSpec, nodes: Sequence[Node], fits: int) -> Request:
-    """One-core fits side by side beat one wide fit, so a fit gets more cores only when some would idle.
+def this_machine() -> Node:
+    """The cores that this process may use, by its affinity and its cgroup, and the GPUs that PyTorch can use."""
+    import loky
+    import torch
 
-    The threads follow from the largest node, so that a node's coming or going changes no result.
+    return Node(loky.cpu_count(), torch.cuda.device_count() if torch.cuda.is_available() else 0)
+
+
+def choose_request(spec: ResourcesSpec, nodes: Sequence[Node], fits: int) -> Request:
+    """One-core fits side by side are quicker than one multi-core fit, so a fit gets only cores that would be idle.
+
+    The threads follow from the largest node, so that results do not change when a node joins or leaves.
     """
     gpu = any(node.gpus for node in nodes) if spec.gpus is None else spec.gpus > 0
-    threads = spec.cpus or (1 if gpu else min(max(max(node.cpus for node in nodes) // fits, 1), MOST_THREADS))
+    threads = spec.cpus or (1 if gpu else min(max(max(node.cpus for node in nodes) // fits, 1), _MOST_THREADS))
     request = Request(threads, gpu, int(1 / spec.gpus + 1e-9) if spec.gpus else None)
     if not any(request.slots(node) for node in nodes):
         kinds = "; ".join(sorted({describe([node]).partition(": ")[2] for node in nodes}))
         wanted = _count(threads, "CPU") + (" and a GPU" if gpu else "")
         raise StudyError(f"Each fit asks for {wanted}, which no node has (they have {kinds}); lower `resources`.")
     return request
+
+
+def least_cpu_days(fits: Sequence[Fit], cpus: int) -> float:
+    """A lower bound from the fits' work. Unlike the measured estimate, it is cheap enough to precede every run."""
+    cores = min(cpus, _MOST_THREADS * len(fits))
+    return sum(fit.work for fit in fits) / _BEST_WORK_PER_CORE_SECOND / cores / 86400
 
 
 def describe(nodes: Sequence[Node]) -> str:

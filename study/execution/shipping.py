@@ -1,15 +1,18 @@
-"""Gathers the files of a study's own methods, for machines that lack them."""
+"""Gathers the code that other machines need in order to train a study."""
 
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from study.sources import copy_sources, own_sources
-from study.spec import StudySpec
+from study.base.source_code import copy_sources, own_sources
 
 
-def methods_of(spec: StudySpec) -> list[str]:
-    pretrainings = (pretraining.params.get("method", "") for pretraining in spec.pretraining.values())
-    return [str(method) for method in (*spec.methods(), *pretrainings)]
+def copy_code(methods: Iterable[str], target: Path) -> None:
+    """medsweep's own files go along, so that every node trains with the code that the plan was made for."""
+    home = Path(__file__).parents[2]
+    for package in ("study", "trainables"):
+        shutil.copytree(home / package, target / package, ignore=shutil.ignore_patterns("__pycache__"))
+    copy_own_methods(methods, target)
 
 
 def copy_own_methods(methods: Iterable[str], target: Path) -> None:

@@ -1,46 +1,50 @@
-"""The one Ray Tune trainable. PyTorch loads in the workers that run it, not in the driver."""
+"""The function that Ray Tune runs on a worker. PyTorch is loaded there, and not in the driver."""
 
 import json
-from typing import Any
 
 import ray
 from ray import tune
 
-from study.collector import collect_rarely
+from study.base.interpreter import collect_garbage_rarely
+from study.errors import StudyError
 from study.execution.nodes import not_shared, sees_store
-from study.fit import Fit
-from study.store import Store
+from study.execution.trial_config import TrialConfig, worker_device
+from study.plan.fit import Fit
+from study.store.entries import Store
 
-_seen: set[str] = set()
+_checked_stores: set[str] = set()
 
 
-def train_fits(config: dict[str, Any]) -> dict[str, str] | None:
-    """`Cluster.config_for` makes the config. After an error Tune gives up this process, and CUDA's state with it."""
-    collect_rarely()
-    from study.worker import cause_of, do_fits, is_disk_full
+def train_pack(config: TrialConfig) -> dict[str, str] | None:
+    """Train a pack of fits. It returns a `refusal` to end the run, or a `setback` to have the fits tried again.
 
-    store, fits = Store(config["store"]), [Fit(**fit) for fit in json.loads(config["fits"])]
-    if not store.is_remote and store.root not in _seen and not sees_store(store.root, fits[0].split):
-        return {"refusal": not_shared(store, ray.util.get_node_ip_address())}
-    _seen.add(store.root)
+    After an exception Tune discards this process, and CUDA's state with it.
+    """
+    collect_garbage_rarely()
+    from study.worker.failures import cause_of, is_disk_full
+    from study.worker.train import train_fits
+
+    store = Store(config["store"])
+    fits = [Fit(**fields) for fields in json.loads(config["fits"])]
+    node = ray.util.get_node_ip_address()
+    is_unchecked = not store.files.is_remote and store.location not in _checked_stores
+    if is_unchecked and not sees_store(store.location, fits[0].split):
+        return {"refusal": not_shared(store, node)}
+    _checked_stores.add(store.location)
     try:
         if config["workers"] > 1:
-            from study.execution.parallel import train_in_parallel
+            from study.execution.data_parallel import train_in_parallel
 
             train_in_parallel(config, fits[0])
         else:
-            on_round = tune.report if config.get("report") else None
-            do_fits(store, fits, config["threads"], on_round, device_of(config), config["lanes"], config["by_memory"])
+            on_round = tune.report if config["reports_rounds"] else None
+            device = worker_device(config["gpu"])
+            train_fits(store, fits, device, config["threads"], on_round, config["lanes"], config["by_memory"])
+    except StudyError as error:
+        return {"refusal": str(error)}
     except OSError as error:
-        if not is_disk_full(error):  # The store cannot be written from here, so the driver notes the cause.
-            return {"setback": f"on {ray.util.get_node_ip_address()}, {cause_of(error)}"}
+        if not is_disk_full(error):  # The store cannot be written from here, so the driver records the cause.
+            return {"setback": f"on {node}, {cause_of(error)}"}
         remedy = "Free some space (`study clean` may); the same command then goes on from here"
-        return {"refusal": f"The disk is full on {ray.util.get_node_ip_address()}, writing to {store.root}. {remedy}."}
+        return {"refusal": f"The disk is full on {node}, writing to {store.location}. {remedy}."}
     return None
-
-
-def device_of(config: dict[str, Any]) -> str:
-    """A GPU that Ray did not assign is someone else's."""
-    import torch
-
-    return "cuda" if config["gpu"] and torch.cuda.is_available() else "cpu"

@@ -1,4 +1,4 @@
-"""The model card. Of the data it tells only what `DataSummary` has: counts."""
+"""The model card. About the data it gives only the counts in `DataSummary`."""
 
 from collections.abc import Iterable
 
@@ -6,16 +6,16 @@ import pandas as pd
 
 from dashboards.content import Table
 from study.analysis.caveats import caveats
-from study.analysis.formats import markdown
-from study.analysis.formats import markdown_text as _text
-from study.analysis.metrics import METRICS
+from study.analysis.matching import protocol_of
 from study.analysis.results import Results
 from study.analysis.selection import choose
-from study.analysis.selectors import protocol_of
 from study.analysis.trials import TrialResult
+from study.config.value_text import value_text
 from study.export.manifest import CODE, Manifest
-from study.plan import Cell, Plan
-from study.settings import value_text
+from study.plan.plan import Cell, Plan
+from study.report.formats import markdown
+from study.report.formats import markdown_text as _text
+from trainables.metrics import METRICS
 
 
 def model_card(manifest: Manifest, results: Results, cell: Cell, trials: list[TrialResult], best: bool) -> str:
@@ -51,13 +51,14 @@ def _use(manifest: Manifest, plan: Plan) -> Iterable[str]:
     if thresholds and manifest.positive is not None:
         yield (
             f"With `--at-threshold`, {_text(manifest.classes[manifest.positive])} is called for a score above "
-            f"{', '.join(thresholds)}{' (a member each; they vote)' if len(thresholds) > 1 else ''}, which gave a "
+            f"{', '.join(thresholds)}{' (one per member; they vote)' if len(thresholds) > 1 else ''}, which gave a "
             f"specificity of at least {plan.spec.analysis.specificity:g} on validation."
         )
 
 
 def _data(plan: Plan, first: TrialResult) -> Iterable[str]:
-    data, sizes = plan.data, {part: len(scored.rows) for part, scored in first.scored.items()}
+    data = plan.data
+    sizes = {part: len(scored.cases) for part, scored in first.scored.items()}
     yield (
         f"{_text(data.name)}: {data.images:,} images in {data.groups:,} groups (a patient, or near-identical images), "
         f"with fingerprint `{data.fingerprint}`. Repeat {first.trial.repeat} held out {sizes['val']:,} for validation "
@@ -104,15 +105,19 @@ def _training(plan: Plan, cell: Cell, trials: list[TrialResult]) -> Iterable[str
     yield _table(
         "Parameters", ["parameter", "value"], ((name, value_text(value)) for name, value in cell.params.items())
     )
-    rows = ((t.trial.id, t.trial.repeat, plan.fits[t.trial.fit].seed, t.facts["epoch"]) for t in trials)
+    records = [trial.record for trial in trials if trial.record]
+    rows = (
+        (result.trial.id, result.trial.repeat, plan.fits[result.trial.fit].seed, record.epoch)
+        for result, record in zip(trials, records, strict=True)
+    )
     yield _table("Members", ["trial", "repeat", "seed", "kept epoch"], rows)
-    provenance = trials[0].facts["provenance"]
+    provenance = records[0].provenance
     versions = (f"{key.removeprefix('version.')} {value}" for key, value in provenance.items() if "version." in key)
     yield _text(f"Trained on {provenance['hardware']}, with {', '.join(versions)}.")
 
 
 def _figure(frame: pd.DataFrame, column: str) -> str:
-    """Empty if any repeat's is undefined, as in the study's summary: the others alone would flatter."""
+    """Empty if any repeat's is undefined, as in the study's summary: leaving it out would bias the mean."""
     values = frame.get(column, pd.Series(dtype=float))
     moments = values.mean(skipna=False), values.std(skipna=False)
     return " ± ".join(f"{value:.3f}" for value in moments if pd.notna(value))

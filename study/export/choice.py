@@ -1,10 +1,14 @@
-"""Which trials go into a model. The test set has no say."""
+"""Chooses the trials that go into a model, without looking at the test set."""
 
+import contextlib
+
+from study.analysis.matching import matches
 from study.analysis.results import Results
 from study.analysis.selection import best_cell
 from study.analysis.trials import TrialResult
+from study.config.study_file import parse_yaml
 from study.errors import StudyError, require_known, suggestion
-from study.plan import Cell, Plan
+from study.plan.plan import Cell, Plan
 
 
 def choose_cell(results: Results, wanted: str | None) -> Cell:
@@ -17,7 +21,7 @@ def choose_cell(results: Results, wanted: str | None) -> Cell:
 
 
 def choose_trials(results: Results, cell: Cell, repeat: int | None, ensemble: bool) -> list[TrialResult]:
-    """By default the first repeat: repeats differ in their split, so the best of them is just the luckiest."""
+    """By default the first repeat. The best repeat would mostly be the one with the easiest split."""
     if ensemble and repeat is not None:
         raise StudyError("An ensemble takes every repeat, so --ensemble cannot go with --repeat.")
     trials = {result.trial.repeat: result for result in results.by_trial.values() if result.trial.cell == cell.id}
@@ -35,33 +39,28 @@ def choose_trials(results: Results, cell: Cell, repeat: int | None, ensemble: bo
 def _named_cell(plan: Plan, wanted: str) -> Cell:
     """By its id, by its name in the tables, or by `axis=value` pairs with commas between them."""
     cells = list(plan.cells.values())
-    matches = [cell for cell in cells if wanted in (cell.id, cell.name)]
-    if not matches:
+    found = [cell for cell in cells if wanted in (cell.id, cell.name)]
+    if not found:
         terms = {term.strip().replace(" =", "=").replace("= ", "=") for term in wanted.split(",")}
-        matches = [cell for cell in cells if all(_has(cell, term) for term in terms)]
-    if not matches:
+        found = [cell for cell in cells if all(_has(cell, term) for term in terms)]
+    if not found:
         raise StudyError(
             f"--cell must match a cell of {plan.name}, not {wanted!r}{suggestion(wanted, map(_selector, cells))}"
         )
-    if len(matches) > 1:
+    if len(found) > 1:
         raise StudyError(
-            f"--cell must match one cell, and {wanted!r} matches {len(matches)}, such as {_selector(matches[0])!r}."
+            f"--cell must match one cell, and {wanted!r} matches {len(found)}, such as {_selector(found[0])!r}."
         )
-    return matches[0]
+    return found[0]
 
 
 def _has(cell: Cell, term: str) -> bool:
+    """`term` is `name=value`, or a value on any axis. The value may be meant as text, or as in a study file."""
     name, _, text = term.rpartition("=")
-    settings = cell.params | cell.axes
-    values = cell.axes.values() if not name else [settings[name]] if name in settings else []
-    return any(_reads_as(text, value) for value in values)
-
-
-def _reads_as(text: str, value: object) -> bool:
-    try:
-        return float(text) == value
-    except ValueError:
-        return text.lower() == ("null" if value is None else str(value).lower())
+    values = [text]
+    with contextlib.suppress(StudyError):
+        values.append(parse_yaml(text, "--cell"))
+    return any(matches(cell, {axis: values}) for axis in ([name] if name else cell.axes))
 
 
 def _selector(cell: Cell) -> str:

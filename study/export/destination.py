@@ -1,11 +1,11 @@
-"""Puts a finished draft in its place, without harm to anything else that is there."""
+"""Moves a finished export into its folder, and leaves the user's other files there as they are."""
 
 import filecmp
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from study.base.atomic import draft_of, sweep
 from study.errors import StudyError
 from study.export.manifest import MANIFEST, read_manifest
 
@@ -16,9 +16,9 @@ def drafting(target: Path, overwrite: bool) -> Iterator[Path]:
     if target.is_file() or (target.is_dir() and any(target.iterdir()) and not (target / MANIFEST).exists()):
         raise StudyError(f"--to must be a new or empty folder, or an exported model, and {target} is something else.")
     old = read_manifest(target).files() if (target / MANIFEST).exists() else []
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{target.name}.", suffix=".partial", dir=target.parent) as name:
-        draft = Path(name)
+    sweep(target.parent)
+    with draft_of(target) as draft:
+        draft.mkdir()
         yield draft
         new = read_manifest(draft).files()
         if filecmp.cmpfiles(draft, target, new, shallow=False)[0] == new:

@@ -1,9 +1,8 @@
-"""The images that a model is asked about, with whatever labels their layout gives."""
+"""The images to predict, with whatever labels their layout gives."""
 
 import contextlib
-import os
+import functools
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain, islice, product
 from pathlib import Path
@@ -11,15 +10,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from study.data.decode import Source
+from study.config.sections import DataSpec
 from study.data.faults import tally
-from study.data.manifest import Manifest as Layout
-from study.data.manifest import Row
-from study.data.preprocess import view_image
-from study.data.raster import ImageError
-from study.data.readers import read_manifest
-from study.data.spec import DataSpec
-from study.data.tree import TABLE_SUFFIXES, Tree
+from study.data.images.parallel import map_images
+from study.data.images.preprocess import view_image
+from study.data.readers.image_list import ImageList, Row
+from study.data.readers.layouts import list_images
+from study.data.readers.tree import TABLE_SUFFIXES, Tree
 from study.errors import StudyError, suggestion
 from study.export.manifest import Manifest
 from trainables.view import View
@@ -35,23 +32,15 @@ class Images:
     """
 
     rows: pd.DataFrame
-    layouts: list[Layout]
+    layouts: list[ImageList]
     remarks: list[str]
 
     def batches(self, view: View, channels: int, size: int) -> Iterator[list[np.ndarray | str]]:
-        """Each image's pixels, or why it has none. The next batch is decoded while the caller scores this one."""
-
-        def pixels(source: Source) -> np.ndarray | str:
-            try:
-                return view_image(source, view, channels)
-            except ImageError as error:
-                return str(error)
-
+        """Each image's pixels, or why it has none. Decoding goes on while the caller scores a batch."""
         sources = chain.from_iterable(layout.sources() for layout in self.layouts)
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            coming = pool.map(pixels, islice(sources, size))
-            while batch := list(coming):
-                coming = pool.map(pixels, islice(sources, size))
+        prepare = functools.partial(view_image, view=view, channels=channels)
+        with contextlib.closing(map_images(prepare, sources, len(self.rows), view.image_size**2)) as images:
+            while batch := list(islice(images, size)):
                 yield batch
 
 
@@ -67,7 +56,7 @@ def find_images(places: str | Path | Iterable[str | Path], model: Manifest) -> I
             nearby = path.parent.glob("[!.]*")
             raise StudyError(f"The images must exist, and {str(place)!r} does not{suggestion(place, nearby)}")
         if not is_dataset(path):
-            layouts.append(Layout("file", path.parent, [Row(path.name, "")]))
+            layouts.append(ImageList("file", path.parent, [Row(path.name, "")]))
             rows.append((str(place), ""))
             continue
         layout, own = _read_dataset(path, model)
@@ -81,14 +70,14 @@ def is_dataset(path: Path) -> bool:
     return path.is_dir() or path.name.lower().endswith((*TABLE_SUFFIXES, ".txt", ".npz"))
 
 
-def _read_dataset(path: Path, model: Manifest) -> tuple[Layout, list[str]]:
+def _read_dataset(path: Path, model: Manifest) -> tuple[ImageList, list[str]]:
     """Every image is scored, even one that training would refuse for its label or its layout."""
     try:
         layout, remarks = _read_labels(path, model)
     except StudyError as error:
         if path.is_file():
             raise
-        layout, remarks = Layout("no labels", path), [f"No labels were read. {error}"]
+        layout, remarks = ImageList("no labels", path), [f"No labels were read. {error}"]
     if layout.faults:
         remarks.append(f"Faults in {path} ({tally(layout.faults)}), such as {layout.faults[0]}.")
     if not layout.unpack:
@@ -101,8 +90,8 @@ def _read_dataset(path: Path, model: Manifest) -> tuple[Layout, list[str]]:
     return layout, remarks
 
 
-def _read_labels(path: Path, model: Manifest) -> tuple[Layout, list[str]]:
-    """Other data need not have the study's own label file or headings, so each is given up if it must be."""
+def _read_labels(path: Path, model: Manifest) -> tuple[ImageList, list[str]]:
+    """Other data need not have the study's own label file or headings, so the reading is retried without them."""
     spec = DataSpec(name=path.name, **model.labels)
     # A class that is renamed to itself sets the spelling: the readers ignore letter case.
     spec = spec.model_copy(update={"rename": {name: name for name in model.classes} | spec.rename})
@@ -111,7 +100,7 @@ def _read_labels(path: Path, model: Manifest) -> tuple[Layout, list[str]]:
     for columns, table in product(headings, dict.fromkeys([spec.table, None])):
         if columns or table:
             with contextlib.suppress(StudyError):
-                return read_manifest(spec.model_copy(update={"columns": columns, "table": table}), path), []
-    layout = read_manifest(spec.model_copy(update={"columns": {}, "table": None}), path)
+                return list_images(spec.model_copy(update={"columns": columns, "table": table}), path), []
+    layout = list_images(spec.model_copy(update={"columns": {}, "table": None}), path)
     is_guessed = label and layout.layout == "label table"
     return layout, [f"The labels in {path} come from another column than the study's."] if is_guessed else []

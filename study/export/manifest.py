@@ -33,7 +33,8 @@ class Member(BaseModel):
 
 
 class Manifest(BaseModel):
-    """`params` make the method's config, preprocessing included. `labels` has the data's keys that read labels.
+    """The content of model.json. `params` are the method's, preprocessing included. `labels` has the keys of the
+    study's `data` section that say how labels are read.
 
     `code` has the modules of a user's own method, each with its file under the folder's `code`.
     """

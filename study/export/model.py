@@ -4,27 +4,34 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
-import torch
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from study.errors import StudyError
-from study.export.code import import_method
 from study.export.images import Images, find_images
 from study.export.manifest import Manifest, Member, read_manifest
-from study.export.network import Network, same_outputs
+from study.export.own_code import import_method
 from study.export.predictions import Predictions
-from trainables import Method
-from trainables.feed import scoring_batch
+from study.store.records import NOTES_PREFIX
+from trainables.engine.feed import scoring_batch
+from trainables.engine.runtime import default_device
+from trainables.engine.trained import TrainedNetwork, same_outputs
+from trainables.prefixes import under_prefix
 
 
 class Model:
-    """One network or an ensemble, on the GPU if there is one. `Model.load` makes it."""
+    """An exported model: one network or an ensemble. It runs on the GPU if there is one.
+
+    Example:
+        >>> predictions = Model.load("model").predict("new_images")
+        >>> predictions.table.head()
+    """
 
     def __init__(self, folder: Path, manifest: Manifest) -> None:
-        self.folder, self.manifest = folder, manifest
+        self.folder = folder
+        self.manifest = manifest
         self._method = import_method(folder, manifest)
-        self.device = "cuda" if torch.cuda.is_available() else "cpu"
+        self.device = default_device()
         try:
             self.config = self._method.Config(**manifest.params)
             self._members = [self._load_member(member) for member in manifest.members]
@@ -34,17 +41,30 @@ class Model:
 
     @classmethod
     def load(cls, folder: str | Path) -> "Model":
-        """Loading a model of a user's own method runs the Python files in its `code` folder."""
+        """Load a model that `export_model` or `study export` wrote.
+
+        If the model is of a user's own method, this runs the Python files in its `code` folder.
+
+        Args:
+            folder: The model's folder.
+
+        Returns:
+            The model, ready to predict.
+
+        Raises:
+            StudyError: If the folder holds no model, or a damaged one.
+        """
         folder = Path(folder).expanduser().absolute()
         return cls(folder, read_manifest(folder))
 
-    def _load_member(self, member: Member) -> tuple[Network, dict[str, np.ndarray]]:
+    def _load_member(self, member: Member) -> tuple[TrainedNetwork, dict[str, np.ndarray]]:
         notes = load_file(self.folder / member.notes_file)
-        network = Network(self._method, self.config, self.manifest.task, load_file(self.folder / member.weights_file))
-        if not same_outputs(network.probe(), notes.pop("probe")):
+        weights = load_file(self.folder / member.weights_file)
+        network = TrainedNetwork(self._method, self.config, self.manifest.task, weights)
+        if not same_outputs(network.probe(), notes["probe"]):
             raise ValueError(f"{member.weights_file} does not give the outputs that it gave when exported")
         network.move(self.device)
-        return network, {name.removeprefix("notes/"): value for name, value in notes.items()}
+        return network, under_prefix(NOTES_PREFIX, notes)
 
     def predict(
         self,
@@ -52,10 +72,19 @@ class Model:
         at_threshold: bool = False,
         on_batch: Callable[[int], None] | None = None,
     ) -> Predictions:
-        """Score files and folders. An unreadable file raises nothing: see `Predictions.skipped`.
+        """Score images. They are preprocessed exactly as in training.
 
-        `at_threshold` calls the positive class by the threshold that validation chose. `on_batch` is told how many
-        more images are done.
+        Args:
+            images: Image or DICOM files, folders of them, or a dataset in any layout that a study reads.
+            at_threshold: Predict the positive class when its score is above the threshold chosen on validation.
+            on_batch: Called after each batch with its number of images, as for a progress bar.
+
+        Returns:
+            `table` has the predicted class and the scores of each image. `metrics` has the metrics, if the images
+            have labels. `skipped` has the cause for each file that could not be read.
+
+        Raises:
+            StudyError: If no image can be read.
         """
         if at_threshold and any(member.threshold is None for member in self.manifest.members):
             raise StudyError("This model has no threshold, since its study's data named no positive class.")
@@ -77,7 +106,8 @@ class Model:
 
     def _decide(self, pixels: np.ndarray, at_threshold: bool) -> tuple[np.ndarray, np.ndarray]:
         """The mean scores, and the classes that are called, as (images, classes) of true and false."""
-        manifest, scores, calls = self.manifest, [], []
+        manifest = self.manifest
+        scores, calls = [], []
         for (network, notes), member in zip(self._members, manifest.members, strict=True):
             own, predicted = self._method.decide(self.config, manifest.task, network.outputs(pixels), notes)
             called = predicted.astype(bool) if manifest.multilabel else _one_of(predicted, own)
@@ -85,8 +115,7 @@ class Model:
             calls.append(_with_threshold(called, own, member, manifest) if at_threshold else called)
         mean, votes = np.mean(scores, axis=0), np.mean(calls, axis=0)
         # Probabilities can be averaged; a threshold or a method's own rule holds for one member only, so they vote.
-        plain = self._method.decide.__code__ is Method.decide.__code__
-        support = mean if plain and not at_threshold else votes
+        support = mean if self._method.gives_probabilities and not at_threshold else votes
         if manifest.multilabel:
             return mean, support > 0.5
         tied = support == support.max(axis=1, keepdims=True)

@@ -1,4 +1,4 @@
-"""What a model made of some images: a table and, if they have labels, metrics."""
+"""A model's predictions: a table and, if they have labels, metrics."""
 
 import functools
 from dataclasses import dataclass
@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from study.analysis import formats
-from study.analysis.metrics import compute_metrics
-from study.atomic import write_text
-from study.data.manifest import label_of
+from study.base.atomic import write_text
+from study.data.readers.image_list import label_of
 from study.errors import StudyError
 from study.export.manifest import Manifest
+from study.report import formats
+from trainables.metrics import compute_metrics
 
 
 def score_columns(manifest: Manifest) -> list[str]:
@@ -35,7 +35,7 @@ class Predictions:
 
     @functools.cached_property
     def table(self) -> pd.DataFrame:
-        """`image`, `predicted` and a score a class. Several predicted classes have | between them."""
+        """`image`, `predicted` and one score per class. Several predicted classes have | between them."""
         classes = np.array(self.manifest.classes)
         table = pd.DataFrame(self.scores.astype(float), columns=score_columns(self.manifest))
         table.insert(0, "predicted", [label_of(classes[row]) for row in self.called])

@@ -1,6 +1,5 @@
-"""Writes a study's chosen trials as a folder that needs nothing else, and holds nothing of any one image."""
+"""Writes a study's chosen trials as a folder that is complete in itself, and contains no per-image data."""
 
-import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,15 +8,17 @@ from safetensors.numpy import save
 
 from study.analysis.results import Results
 from study.analysis.trials import TrialResult
+from study.base.source_code import copy_sources, file_name, own_sources, training_code
+from study.config.params import find_method
 from study.errors import StudyError
 from study.export.card import model_card
 from study.export.choice import choose_cell, choose_trials
 from study.export.destination import drafting
 from study.export.manifest import CARD, CODE, MANIFEST, Manifest, Member
-from study.export.network import Network, same_outputs
-from study.params import find_method
-from study.sources import copy_sources, file_name, own_sources, training_code
+from study.store.records import NOTES_PREFIX
 from trainables import Method
+from trainables.engine.trained import TrainedNetwork, same_outputs
+from trainables.prefixes import with_prefix
 
 _CHECKED_IMAGES = 32
 
@@ -30,18 +31,37 @@ def export_model(
     ensemble: bool = False,
     overwrite: bool = False,
 ) -> Manifest:
-    """The arguments are those of `study export`. Raises `StudyError`."""
-    plan, chosen = results.plan, choose_cell(results, cell)
+    """Write a trained model to a folder, with its model card. `study export` does the same.
+
+    Args:
+        results: What `Study.run` returned.
+        to: A new or empty folder.
+        cell: The cell, as `axis=value,...` or by its name or id. By default, the best on validation.
+        repeat: The repeat or fold. By default, the first that has finished.
+        ensemble: Take every repeat, and combine their predictions.
+        overwrite: Replace another model that is in the folder.
+
+    Returns:
+        The content of the model's `model.json`.
+
+    Raises:
+        StudyError: If the trials are not finished, or the folder holds something else.
+
+    Example:
+        >>> export_model(Study.load("mine.yaml").run(), "model", ensemble=True)
+    """
+    plan = results.plan
+    chosen = choose_cell(results, cell)
     trials = choose_trials(results, chosen, repeat, ensemble)
     fit = plan.fits[trials[0].trial.fit]
     method = find_method(fit.method)
-    sources, own = own_sources(method.__module__), {field.name for field in dataclasses.fields(method.Config)}
+    sources = own_sources(method.__module__)
     manifest = Manifest(
         study=plan.name,
         cell=chosen.name,
         synthetic=plan.synthetic,
         method=fit.method,
-        params={name: value for name, value in chosen.params.items() if name in own},
+        params=method.Config.from_params(chosen.params).params(),
         **fit.task,
         labels=plan.spec.data.model_dump(include={"rename", "columns", "readers", "table"}, exclude_defaults=True),
         members=[Member(trial=t.trial.id, repeat=t.trial.repeat, threshold=t.threshold) for t in trials],
@@ -62,15 +82,18 @@ def _tensors(
     results: Results, trial: TrialResult, method: type[Method], manifest: Manifest
 ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
     """A trial's weights and notes, once they are seen to give its stored predictions."""
-    store, fit = results.folder.output.store, results.plan.fits[trial.trial.fit]
-    weights, record = store.read("weights", fit.key), store.read("records", fit.key)
+    store = results.folder.output.store
+    fit = results.plan.fits[trial.trial.fit]
+    weights = store.read("weights", fit.key)
+    record = store.record(fit.key)
     if weights is None or record is None:
         raise StudyError(f"The weights of {fit.name} are missing or damaged; run the study to train it again.")
-    config, outputs, test = method.Config(**manifest.params), record.arrays["test"], trial.scored["test"]
+    config = method.Config.from_params(manifest.params)
+    outputs = record.outputs["test"]
+    test = trial.scored["test"]
 
-    stored = {name.removeprefix("notes/"): value for name, value in record.arrays.items() if name.startswith("notes/")}
     try:
-        notes = method.exported_notes(config, stored)
+        notes = method.exported_notes(config, record.notes)
     except ValueError as error:
         raise StudyError(f"A model must hold no patient data, and in {manifest.cell}, {error}.") from None
     try:
@@ -82,15 +105,15 @@ def _tensors(
         raise StudyError(f"{fit.method} must return from exported_notes all that its decide needs of its notes.")
 
     try:
-        network = Network(method, config, manifest.task, weights.arrays)
+        network = TrainedNetwork(method, config, manifest.task, weights.arrays)
         unchanged = training_code(method) == fit.code or same_outputs(
-            network.outputs(store.pixels(fit.pixels)[test.rows[:_CHECKED_IMAGES]]), outputs[:_CHECKED_IMAGES]
+            network.outputs(fit.case_pixels(store).of(test.cases[:_CHECKED_IMAGES])), outputs[:_CHECKED_IMAGES]
         )
     except (RuntimeError, FileNotFoundError):
         unchanged = False
     if not unchanged:
         raise StudyError(f"The code of {fit.method} has changed since {fit.name} was trained; run the study again.")
-    return weights.arrays, {"probe": network.probe(), **{f"notes/{name}": value for name, value in notes.items()}}
+    return weights.arrays, {"probe": network.probe(), **with_prefix(NOTES_PREFIX, notes)}
 
 
 def _save(path: Path, arrays: Mapping[str, np.ndarray]) -> None:

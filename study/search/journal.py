@@ -5,14 +5,14 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from study.atomic import write_text
+from study.base.atomic import write_text
 from study.errors import StudyError
-from study.folder import StudyFolder
+from study.store.output import StudyFolder
 
 
 @dataclass(frozen=True)
 class Attempt:
-    """`search` identifies the arm with its space, data and code. `value` is its best validation score."""
+    """A trial of a search. `search` is a `CellSearch.id`, `arm` its cell's name, and `value` its validation score."""
 
     search: str
     arm: str
@@ -32,7 +32,7 @@ class Attempt:
 
 
 class Journal(BaseModel):
-    """`importances` has each parameter's share of the variation in score, by search."""
+    """`importances` has Optuna's importance of each parameter, by search."""
 
     format: int = 1
     attempts: list[Attempt] = []

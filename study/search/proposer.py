@@ -1,6 +1,7 @@
-"""Optuna's side of a search: TPE proposes, and ASHA stops the weak. Both see validation scores alone."""
+"""Optuna's part of a search: TPE proposes values, and ASHA stops weak trials. Both see only validation scores."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,19 +9,20 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from study.analysis.trials import TrialReader
-from study.fit import Fit
-from study.folder import StudyFolder, sqlite_uri
-from study.plan import Plan
-from study.planner import Planner
-from study.search.arms import Arm
+from study.config.sections import Range
+from study.plan.fit import Fit
+from study.plan.plan import Plan
+from study.plan.planner import Planner
+from study.search.cell_search import CellSearch
 from study.search.journal import Attempt, Journal
 from study.search.space import propose
-from study.search.spec import Range
+from study.store.output import sqlite_uri
 
-# A trial must be in the best third of its arm after 12% of its steps, and again after 36%.
+# A trial must be in the best third of its cell's trials after 12% of its steps, and again after 36%.
 _FIRST_RUNG_PERCENT, _KEEP_ONE_IN = 12, 3
 _RANDOM_TRIALS = 6
 _STATUS = {
+    TrialState.WAITING: "running",
     TrialState.RUNNING: "running",
     TrialState.COMPLETE: "finished",
     TrialState.PRUNED: "stopped",
@@ -32,7 +34,7 @@ _STATUS = {
 class Proposal:
     """`plan` holds its one trial, on the first repeat."""
 
-    arm: Arm
+    search: CellSearch
     trial: optuna.Trial
     plan: Plan
     best: float = -math.inf
@@ -47,31 +49,35 @@ class Proposal:
 
 
 class Proposer:
-    """One Optuna study an arm, in the study's `optuna.db`. Trials that a killed run left open come first."""
+    """Keeps one Optuna study per cell, in `optuna.db`. Trials that a killed run left open are proposed first."""
 
-    def __init__(self, folder: StudyFolder, planner: Planner, arms: list[Arm]) -> None:
-        self._folder, self._planner, self._store = folder, planner, folder.output.store
-        self._arms = [arm for arm in arms if arm.budget]
+    def __init__(self, planner: Planner, searches: list[CellSearch]) -> None:
+        self._planner = planner
+        self._folder = planner.folder
+        self._store = planner.folder.output.store
+        self._searches = [search for search in searches if search.budget]
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        storage = optuna.storages.RDBStorage(sqlite_uri(folder.path / "optuna.db"))
-        self._studies = {arm.id: self._open(arm, storage) for arm in self._arms}
+        storage = optuna.storages.RDBStorage(sqlite_uri(self._folder.path / "optuna.db"))
+        self._studies = {search.id: self._open(search, storage) for search in self._searches}
         self._attempts: dict[tuple[str, int], Attempt] = {}
-        self._left_open: list[tuple[Arm, optuna.Trial]] = []
-        for arm in self._arms:
-            study = self._studies[arm.id]
+        self._left_open: list[CellSearch] = []
+        for search in self._searches:
+            study = self._studies[search.id]
             study_id = storage.get_study_id_from_name(study.study_name)
             for trial in study.trials:
-                self._note(arm, trial)
-                if trial.state == TrialState.RUNNING and trial.number < arm.budget:
+                self._note(search, trial)
+                if not trial.state.is_finished() and trial.number < search.budget:
+                    # Back in the queue that `enqueue_trial` fills, it keeps its number, its values and its curve.
                     trial_id = storage.get_trial_id_from_study_id_trial_number(study_id, trial.number)
-                    self._left_open.append((arm, optuna.Trial(study, trial_id)))
+                    storage.set_trial_state_values(trial_id, TrialState.WAITING)
+                    self._left_open.append(search)
 
-    def _open(self, arm: Arm, storage: optuna.storages.BaseStorage) -> optuna.Study:
+    def _open(self, search: CellSearch, storage: optuna.storages.BaseStorage) -> optuna.Study:
         spec = self._planner.spec
         assert spec.search
         asha = optuna.pruners.SuccessiveHalvingPruner(_FIRST_RUNG_PERCENT, _KEEP_ONE_IN)
         study = optuna.create_study(
-            study_name=f"{arm.point.name} ({arm.id})",
+            study_name=f"{search.point.name} ({search.id})",
             storage=storage,
             direction="maximize",
             pruner=asha if spec.search.stop_early else optuna.pruners.NopPruner(),
@@ -83,16 +89,16 @@ class Proposer:
         return study
 
     def ask(self) -> Proposal | None:
-        """For the arm that has had the fewest; None once every budget is spent."""
+        """A proposal for the cell that has had the fewest; None once every budget is spent."""
         if self._left_open:
-            arm, trial = self._left_open.pop(0)
+            search = self._left_open.pop(0)
         else:
-            asked = {arm.id: sum(search == arm.id for search, _ in self._attempts) for arm in self._arms}
-            unspent = [arm for arm in self._arms if asked[arm.id] < arm.budget]
+            asked = Counter(search_id for search_id, _ in self._attempts)
+            unspent = [search for search in self._searches if asked[search.id] < search.budget]
             if not unspent:
                 return None
-            arm = min(unspent, key=lambda arm: asked[arm.id])
-            trial = self._studies[arm.id].ask()
+            search = min(unspent, key=lambda search: asked[search.id])
+        trial = self._studies[search.id].ask()
 
         def choose(name: str, dimension: Range | list[Any], is_whole: bool) -> Any:
             if not isinstance(dimension, Range):
@@ -102,8 +108,8 @@ class Proposer:
             return trial.suggest_float(name, dimension.low, dimension.high, log=dimension.log)
 
         spec = self._planner.spec
-        point = arm.point.having(propose(arm.point, spec, choose), spec)
-        proposal = Proposal(arm, trial, self._planner.fresh().plan(self._folder.name, [point], False, repeats=1))
+        point = search.point.having(propose(search.point, spec, choose), spec)
+        proposal = Proposal(search, trial, self._planner.plan([point], repeats=1))
         trial.set_user_attr("fit", proposal.fit.key)
         if curve := self._frozen(proposal).intermediate_values:
             proposal.percent, proposal.best = max(curve.items())
@@ -128,11 +134,12 @@ class Proposer:
 
     def tell(self, proposal: Proposal) -> None:
         """Call when its fit has ended, or was in the store already. A stopped fit leaves nothing in the store."""
-        fit, trial, study = proposal.fit, proposal.trial, self._studies[proposal.arm.id]
+        fit, trial = proposal.fit, proposal.trial
+        study = self._studies[proposal.search.id]
         result = TrialReader(self._store, proposal.plan).read(proposal.plan.trials[0])
         value = result.metrics.get(f"val_{fit.select}", math.nan)
-        if record := self._store.read("records", fit.key):
-            for row in record.facts["history"]:
+        if record := self._store.record(fit.key):
+            for row in record.history:
                 self.observe(proposal, row)  # A cached fit's curve still sets the bar for the others.
         trial.set_user_attr("steps", proposal.steps)
         if math.isfinite(value):
@@ -140,27 +147,26 @@ class Proposer:
         elif proposal.stopped and result.status != "finished":
             study.tell(trial, state=TrialState.PRUNED)
         else:
-            trial.set_user_attr("error", result.facts.get("error", f"its validation {fit.select} is undefined"))
+            trial.set_user_attr("error", result.error or f"its validation {fit.select} is undefined")
             study.tell(trial, state=TrialState.FAIL)
-        self._store.delete("checkpoints", fit.key)
-        self._store.delete("progress", fit.key)
+        self._store.drop_unfinished(fit.key)
         self._publish(proposal)
 
     def conclude(self) -> None:
-        importances = {arm.id: _importances(self._studies[arm.id], arm.budget) for arm in self._arms}
+        importances = {search.id: _importances(self._studies[search.id], search.budget) for search in self._searches}
         Journal(attempts=list(self._attempts.values()), importances=importances).save(self._folder)
 
     def _frozen(self, proposal: Proposal) -> FrozenTrial:
-        return self._studies[proposal.arm.id].get_trials(deepcopy=False)[proposal.trial.number]
+        return self._studies[proposal.search.id].get_trials(deepcopy=False)[proposal.trial.number]
 
     def _publish(self, proposal: Proposal) -> None:
-        self._note(proposal.arm, self._frozen(proposal))
+        self._note(proposal.search, self._frozen(proposal))
         Journal(attempts=list(self._attempts.values())).save(self._folder)
 
-    def _note(self, arm: Arm, trial: FrozenTrial) -> None:
-        self._attempts[arm.id, trial.number] = Attempt(
-            search=arm.id,
-            arm=arm.point.name,
+    def _note(self, search: CellSearch, trial: FrozenTrial) -> None:
+        self._attempts[search.id, trial.number] = Attempt(
+            search=search.id,
+            arm=search.point.name,
             number=trial.number,
             status=_STATUS[trial.state],  # type: ignore[arg-type]
             params=trial.params,

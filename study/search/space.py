@@ -1,14 +1,13 @@
-"""An arm's search space: which parameters apply to it, and a sample that shows what its trials will need."""
+"""A cell's search space: which parameters apply to it, and a sample of points that shows what its trials will need."""
 
 import dataclasses
 import itertools
 from collections.abc import Callable
 from typing import Any
 
+from study.config.grid import GridPoint
+from study.config.sections import Range, StudySpec
 from study.errors import StudyError
-from study.grid import Point
-from study.search.spec import Range
-from study.spec import StudySpec
 from trainables.view import View
 
 # These decide which pixels, downloads and pretrainings must exist before the search starts.
@@ -17,7 +16,7 @@ _PREPARED = {"method", "backbone", "weights", *(field.name for field in dataclas
 Choose = Callable[[str, Range | list[Any], bool], Any]
 
 
-def propose(arm: Point, spec: StudySpec, choose: Choose) -> dict[str, Any]:
+def propose(point: GridPoint, spec: StudySpec, choose: Choose) -> dict[str, Any]:
     """Asks `choose(name, dimension, is_whole)` for each parameter that has an effect, given those before it.
 
     Choices go ahead of ranges, and the method first, since they are what switches other parameters on.
@@ -27,7 +26,7 @@ def propose(arm: Point, spec: StudySpec, choose: Choose) -> dict[str, Any]:
     chosen: dict[str, Any] = {}
     waiting = sorted(space, key=lambda name: (name != "method", isinstance(space[name], Range)))
     while True:
-        params = arm.having(chosen, spec).resolved.params
+        params = point.having(chosen, spec).settings.params
         name = next((name for name in waiting if name in params), None)
         if name is None:
             return chosen
@@ -35,9 +34,10 @@ def propose(arm: Point, spec: StudySpec, choose: Choose) -> dict[str, Any]:
         chosen[name] = choose(name, space[name], isinstance(params[name], int))
 
 
-def probes(arm: Point, spec: StudySpec) -> list[Point]:
-    """Points that try each choice and each end of a range, and every combination that needs preparing."""
-    assert spec.search
+def probes(point: GridPoint, spec: StudySpec) -> list[GridPoint]:
+    """Points that try each choice, each end of a range, and every combination that needs preparing."""
+    if spec.search is None:
+        return []
     corners = spec.search.corners()
     prepared = {name: values for name, values in corners.items() if name in _PREPARED}
     for name in prepared:
@@ -45,4 +45,4 @@ def probes(arm: Point, spec: StudySpec) -> list[Point]:
             raise StudyError(f"search.space.{name} must be a list of choices: each value is prepared beforehand.")
     combinations = [dict(zip(prepared, values, strict=True)) for values in itertools.product(*prepared.values())]
     others = [{name: value} for name in corners if name not in prepared for value in corners[name]]
-    return [arm.having(combination | other, spec) for combination in combinations for other in others or [{}]]
+    return [point.having(combination | other, spec) for combination in combinations for other in others or [{}]]

@@ -9,13 +9,14 @@ from PIL import Image
 
 from study.analysis.clinical import patient_codes
 from study.analysis.trials import TrialReader
-from study.digest import file_digest
-from study.folder import StudyFolder
-from study.plan import Trial
-from study.progress import Watcher
-from study.tracking.launch import mirrored_state, shared_files
+from study.base.hashing import file_digest
+from study.plan.plan import Plan, Trial
+from study.store.output import StudyFolder
+from study.store.records import Record
+from study.store.watcher import Watcher
 from study.tracking.runs import PARENT_TAG, KnownRun, Runs
-from study.tracking.search import SearchMirror
+from study.tracking.search_mirror import SearchMirror
+from study.tracking.shared_files import mirrored_state, shared_files
 
 _SCORING_TAG = "analysis.specificity"
 _PICTURES_TAG = "medsweep.pictures"
@@ -23,7 +24,9 @@ _PICTURES_TAG = "medsweep.pictures"
 
 class Mirror:
     def __init__(self, folder: StudyFolder) -> None:
-        self._folder, self._plan, self._store = folder, folder.load_plan(), folder.output.store
+        self._folder = folder
+        self._plan = Plan.load(folder)
+        self._store = folder.output.store
         self._runs = Runs(folder)
         self._watcher = Watcher(self._store, self._plan.fits)
         patients = pq.read_table(folder.path / "images.parquet", columns=["patient"])["patient"].to_pandas()
@@ -83,27 +86,32 @@ class Mirror:
         return run
 
     def _sync_trial(self, trial: Trial) -> None:
-        plan, runs, state = self._plan, self._runs, self._watcher.states[trial.fit]
-        cell, fit, facts = plan.cells[trial.cell], plan.fits[trial.fit], state.facts
-        history, is_finished = facts.get("history", []), state.status == "finished"
-        old, target = runs.known.get(trial.id), str(plan.spec.analysis.specificity)
+        plan, runs = self._plan, self._runs
+        cell, fit = plan.cells[trial.cell], plan.fits[trial.fit]
+        state = self._watcher.states[trial.fit]
+        progress = state.progress
+        history = progress.history
+        is_finished = state.status == "finished"
+        old = runs.known.get(trial.id)
+        target = str(plan.spec.analysis.specificity)
         if old and (old.contradicts(history, is_finished) or old.tags.get(_SCORING_TAG, target) != target):
             runs.discard(trial.id)
-        run = runs.open(trial.id, plan.trial_name(trial), self._cell_run(cell.id), facts.get("began"))
+        run = runs.open(trial.id, plan.trial_name(trial), self._cell_run(cell.id), progress.began)
         if is_finished and plan.spec.log_images and _PICTURES_TAG not in run.tags:
             self._log_pictures(run, trial)
         if is_finished and run.status == "FINISHED":
             return
-        tags = {"medsweep.level": "trial", "fit": fit.key, "version.code": fit.code, _SCORING_TAG: target}
-        tags |= self._about | facts.get("provenance", {}) | facts.get("runtime", {})
-        if "error" in facts or "error" in run.tags:
-            tags["error"] = facts.get("error", "")
+        tags = self._about | progress.provenance | progress.runtime
+        tags |= {"medsweep.level": "trial", "fit": fit.key, "version.code": fit.code, _SCORING_TAG: target}
+        if progress.error is not None or "error" in run.tags:
+            tags["error"] = progress.error or ""
         rows = run.new_curves(history)
-        if is_finished and "seconds" not in run.metrics:
-            final = {"seconds": facts["seconds"], "best_epoch": facts["epoch"]}
+        if isinstance(progress, Record) and "seconds" not in run.metrics:
+            final = {"seconds": progress.seconds, "best_epoch": progress.epoch}
             rows += run.new_finals(self._reader.read(trial).metrics | final)
         runs.write(run, rows, tags, cell.axes | cell.params | {"repeat": trial.repeat, "seed": fit.seed})
-        runs.set_status(run, state.status.upper(), facts["began"] + facts["seconds"] if is_finished else None)
+        ended = progress.began + progress.seconds if is_finished and progress.began else None
+        runs.set_status(run, state.status.upper(), ended)
 
     def _log_pictures(self, run: KnownRun, trial: Trial) -> None:
         """Each batch of pictures as one strip."""

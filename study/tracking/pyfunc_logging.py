@@ -15,8 +15,9 @@ from packaging.version import Version
 from study.errors import StudyError
 from study.export.manifest import Manifest, read_manifest
 from study.export.predictions import score_columns
-from study.folder import StudyFolder
-from study.tracking.launch import QUIET_MLFLOW
+from study.store.output import StudyFolder
+from study.tracking import pyfunc
+from study.tracking.mirror_client import QUIET_MLFLOW
 
 # MLflow reads these as it is imported, and by default tries a dead server for minutes.
 for _name, _value in {**QUIET_MLFLOW, "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2"}.items():
@@ -79,7 +80,7 @@ def _save_pyfunc(model: Path, manifest: Manifest, scratch: Path) -> Path:
     )
     mlflow.pyfunc.save_model(
         str(scratch / "pyfunc"),
-        loader_module="study.tracking.pyfunc",
+        loader_module=pyfunc.__name__,
         data_path=str(scratch / "model"),
         code_paths=[str(files(package)) for package in _CARRIED],
         pip_requirements=_libraries(),

@@ -11,8 +11,8 @@ from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 
-from study.atomic import replacing, sweep
-from study.folder import StudyFolder, sqlite_uri
+from study.base.atomic import replacing, sweep
+from study.store.output import StudyFolder, sqlite_uri
 
 ID_TAG = "medsweep.id"
 PARENT_TAG = "mlflow.parentRunId"
@@ -41,7 +41,7 @@ class KnownRun:
         return [(0, {name: value for name, value in defined.items() if self.metrics.get(name) != value})]
 
     def contradicts(self, history: History, is_whole: bool) -> bool:
-        """Whether the curves came from an attempt that went otherwise, as one on other hardware does."""
+        """Whether the curves came from a different attempt, such as one on other hardware."""
         logged = self.metrics.get("curve/epoch")
         row = next((row for row in history if row["epoch"] == logged), None)
         if row is None:
@@ -110,7 +110,8 @@ class Runs:
         texts = {key: str(value)[:5000] for key, value in (tags or {}).items()}
         texts |= {_PARAMS_TAG: "logged"} if params else {}
         texts = {key: text for key, text in texts.items() if run.tags.get(key) != text}
-        now, batches = int(1000 * time.time()), list[list[Metric]]([[]])
+        now = int(1000 * time.time())
+        batches: list[list[Metric]] = [[]]
         for step, row in rows:
             if len(batches[-1]) + len(row) > _MOST_METRICS:
                 batches.append([])
@@ -133,7 +134,7 @@ class Runs:
 
 
 def _create_database(database: Path) -> None:
-    """Aside, since MLflow can never open one whose creation was cut short."""
+    """It is made under another name first, since MLflow can never open a database whose creation was cut short."""
     sweep(database.parent)
     with replacing(database) as temporary:
         MlflowClient(sqlite_uri(temporary)).search_experiments()

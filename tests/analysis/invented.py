@@ -5,24 +5,24 @@ from collections import defaultdict
 import numpy as np
 import pandas as pd
 
-from study.analysis.files import write_inputs
-from study.analysis.metrics import indicators
 from study.analysis.results import collect_results
+from study.config.grid import expand
+from study.config.sections import StudySpec
 from study.data.dataset import Dataset
-from study.data.pixels import Pixels
+from study.data.images.pixels import Pixels
 from study.data.summary import DataSummary
-from study.folder import Output, StudyFolder
-from study.grid import expand
-from study.planner import Planner
-from study.progress import record_failure
-from study.spec import StudySpec
+from study.plan.planned import PlannedStudy
+from study.plan.planner import Planner
+from study.store.output import Output, StudyFolder
+from study.store.records import Record
+from trainables.metrics import indicators
 
 TWO_METHODS = {"grid": {"method": ["classifier", "auxcnn"]}, "baseline": {"method": "classifier"}}
 ODD = ("<script>document.title=1</script>", r"$5 & 10% \bf{x}_1 ^~#", "=1+1", "[a]|*b* `c` {{7*7}}", '_λ é 肺 -- "q"')
 
 
 def dataset(store, classes=("clear", "spot"), positive=1, patients=150, multilabel=False, named=True, findings=()):
-    """Two images a patient."""
+    """Two images per patient."""
     rng, patient = np.random.default_rng(0), np.arange(2 * patients) // 2
     labels = (rng.random((patients, len(classes))) < 0.4).astype(int)[patient] if multilabel else patient % len(classes)
     truth = indicators(labels, len(classes))
@@ -49,10 +49,9 @@ def planned(out, name="spots", data=None, synthetic=False, points=expand, **keys
     spec = StudySpec.model_validate({"data": "spots", "params": params, **keys})
     folder = StudyFolder(Output.at(out), name)
     store = folder.output.store
-    planner = Planner(spec, {None: dataset(store, **data or {})}, store, out)
-    plan = planner.plan(name, points(spec), synthetic)
-    folder.save_plan(plan)
-    write_inputs(folder, planner.datasets[None], planner.splits)
+    planner = Planner(spec, points(spec), {None: dataset(store, **data or {})}, folder, out, synthetic, "fp32")
+    plan = planner.plan(planner.points)
+    PlannedStudy(plan, planner).save()
     return folder, plan
 
 
@@ -64,7 +63,7 @@ def record(folder, plan, skill=lambda cell, repeat, part: 2.0, epochs=20):
         cell, split, rng = plan.cells[trial.cell], splits[plan.fits[key].split], np.random.default_rng(number)
         skills = {part: skill(cell, trial.repeat, part) for part in ("val", "test")}
         if skills["val"] == "failed":
-            record_failure(store, key, "Diverged: the class loss is nan in epoch 3")
+            store.update_progress(key, error="Diverged: the class loss is nan in epoch 3")
         if isinstance(skills["val"], str):
             continue
         outputs = {}
@@ -79,16 +78,9 @@ def record(folder, plan, skill=lambda cell, repeat, part: 2.0, epochs=20):
             for n, x in enumerate(learnt, 1)
         ]
         work = plan.fits[key].work
-        facts = {
-            "history": history,
-            "began": number,
-            "seconds": work / 50,
-            "epoch": epochs,
-            "score_seconds": work / 1e7,
-        }
-        store.write(
-            "records", key, facts | {"parameters": int(3000 * work), "provenance": {"hardware": "none"}}, outputs
-        )
+        costs = {"seconds": work / 50, "score_seconds": work / 1e7, "parameters": int(3000 * work)}
+        about = {"began": number, "epoch": epochs, "provenance": {"hardware": "none"}}
+        store.save(key, Record(history=history, outputs=outputs, **costs, **about))
 
 
 def invent(out, skill=lambda cell, repeat, part: 2.0, **keys):

@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from study.analysis.answer import answer
-from study.analysis.charts import all_charts
 from study.analysis.selection import best_cell, choose
-from study.analysis.tables import all_tables, pivot_table, summary_table
+from study.config.grid import expand
 from study.data.summary import Finding
-from study.grid import expand
+from study.report.answer import answer
+from study.report.charts.all_charts import all_charts
+from study.report.tables import all_tables, pivot_table, summary_table
 from tests.analysis.invented import TWO_METHODS, auxcnn_wins, invent
 
 DEPTHS = {"grid": {"backbone": ["resnet12", "resnet18"], **TWO_METHODS["grid"]}, "baseline": TWO_METHODS["baseline"]}
@@ -172,7 +172,7 @@ def test_a_search_is_compared_through_its_leading_candidates_and_keeps_its_trial
 
     (row,) = results.compared
     assert (row.cell.name, row.baseline.name) == ("auxcnn · candidate=2", "classifier · candidate=1")
-    assert results.evidence.designs["grouped"].fixed_test
+    assert results.designs["grouped"].fixed_test
     assert row.high - row.low > row.bootstrap_high - row.bootstrap_low
     explored = results.trials.query("phase == 'search'")
     assert explored[["method", "lr", "status"]].to_numpy().tolist() == [

@@ -2,11 +2,10 @@
 
 import pytest
 
-from study.analysis.checks import check_metrics, check_sections, with_whole_claims
 from study.analysis.paper import differences, figures_beside, judge_claims
-from study.analysis.spec import PaperSpec
+from study.config.checks import check_metrics, check_sections, with_whole_claims
+from study.config.sections import PaperSpec, StudySpec
 from study.errors import StudyError
-from study.spec import StudySpec
 from tests.analysis.invented import TWO_METHODS, auxcnn_wins, invent
 
 AUX, PLAIN = {"method": "auxcnn"}, {"method": "classifier"}

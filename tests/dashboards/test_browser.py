@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from study.analysis.files import write_results
-from study.tracking.launch import mirroring
+from study.report.write import write_results
+from study.tracking.mirror_client import mirroring
 from tests.analysis.invented import ODD, TWO_METHODS, invent
 from tests.support import ROOT, study_command
 

@@ -3,9 +3,9 @@
 import numpy as np
 from PIL import Image
 
+from study.config.sections import DataSpec
 from study.data.dataset import load_dataset
-from study.data.readers import read_manifest
-from study.data.spec import DataSpec
+from study.data.readers.layouts import list_images
 
 
 def texture(seed, size=64):
@@ -45,7 +45,7 @@ def write_dicom(path, pixels, photometric="MONOCHROME2", bits=None, syntax=None,
 
 
 def manifest(root, **keys):
-    return read_manifest(DataSpec(name="data", **keys), root)
+    return list_images(DataSpec(name="data", **keys), root)
 
 
 def rows(root, *columns, **keys):

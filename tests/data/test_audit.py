@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from study.config.sections import DataSpec, SplitSpec
+from study.data.audit.duplicates import near_duplicates
 from study.data.dataset import load_dataset, without_duplicates
-from study.data.duplicates import near_duplicates
-from study.data.phantoms import phantom_data
-from study.data.signatures import LENGTH
-from study.data.spec import DataSpec, SplitSpec
+from study.data.images.signatures import LENGTH
+from study.data.phantoms.datasets import phantom_data
 from study.data.splits import make_split
 from tests.data.files import findings, load, save, texture, write_images
 from tests.support import cli, real_data, write_class_folders
@@ -72,7 +72,7 @@ def test_recordings_on_one_template_are_a_group_each(tmp_path):
     for clip, frame in np.ndindex(6, 20):
         image = noisy(0.8 * texture(99) + 0.2 * texture(clip), rng)
         save(tmp_path / "data" / "ab"[frame // 10] / f"clip{clip}-{frame}.png", image)
-    images = load(tmp_path / "data").images
+    images = load(tmp_path / "data").cases
     assert images["group"].tolist() == images["image"].str[6].astype(int).tolist()
 
 
@@ -81,7 +81,7 @@ def test_still_recordings_on_one_template_are_a_group_each_under_any_names(tmp_p
     for clip, _ in np.ndindex(6, 20):
         image = noisy(0.8 * texture(99) + 0.2 * texture(clip), rng)
         save(tmp_path / "data" / "ab"[clip % 2] / f"{rng.integers(10**9):09}-{clip}.png", image)
-    images = load(tmp_path / "data").images
+    images = load(tmp_path / "data").cases
     assert images["group"].nunique() == 6 == images.groupby([images["image"].str[-5], "group"]).ngroups
 
 
@@ -97,7 +97,7 @@ def test_a_class_that_is_one_picture_is_one_group(tmp_path):
 
 
 def test_the_public_ultrasound_runs_are_whole_and_the_radiographs_apart(tmp_path):
-    images = load_dataset(DataSpec(name="-"), real_data("ultrasound"), (), tmp_path).images
+    images = load_dataset(DataSpec(name="-"), real_data("ultrasound"), (), tmp_path).cases
     runs = (images["image"].str.extract(r"(\d+)")[0].astype(int) - 1) // 5
     assert 45 <= images["group"].nunique() <= 55 and images.groupby(runs)["group"].nunique().max() == 1
     assert load_dataset(DataSpec(name="-"), real_data("radiography"), (), tmp_path).summary.groups >= 880

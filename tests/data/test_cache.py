@@ -6,9 +6,9 @@ import sys
 import numpy as np
 import pytest
 
-from study.data import examine, progress
-from study.data.raster import ImageError
-from study.digest import digest
+from study.base.hashing import digest
+from study.data.images import examine, parallel
+from study.data.images.raster import ImageError
 from tests.data.files import load, save, texture, write_dicom, write_images
 from tests.support import ROOT
 from trainables.view import View
@@ -42,7 +42,7 @@ def test_processes_give_what_threads_give(root, monkeypatch):
     (root / "a" / "7.png").write_text("damaged")
     threaded = load(root, [SMALL], skip_faults=True)
     shutil.rmtree(root.parent / "cache")
-    monkeypatch.setattr(examine, "PROCESSES_FROM", 1)
+    monkeypatch.setattr(parallel, "PROCESSES_FROM", 1)
     spread = load(root, [SMALL], skip_faults=True)
     assert (spread.summary, spread.pixels, spread.faults) == (threaded.summary, threaded.pixels, threaded.faults)
 
@@ -94,11 +94,3 @@ load(pathlib.Path({str(root)!r}), [View(image_size=8, filter="wiener", lung_extr
 print({{"scipy", "skimage", "sklearn", "pydicom", "torch"}} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True) == "set()\n"
-
-
-@pytest.mark.parametrize(("quiet_seconds", "shown"), [(1e6, False), (-1, True)])
-def test_progress_appears_only_for_long_work(capsys, monkeypatch, quiet_seconds, shown):
-    monkeypatch.setattr(progress, "_QUIET_SECONDS", quiet_seconds)
-    assert list(progress.counted("abcd", 4, "Decoding")) == list("abcd")
-    output = capsys.readouterr()
-    assert not output.out and ("Decoding: 25%" in output.err) == shown

@@ -2,6 +2,7 @@ import struct
 import zlib
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pydicom
 import pytest
@@ -10,7 +11,7 @@ from PIL import Image
 from pydicom import uid
 
 from study import read_image
-from study.data.raster import ImageError
+from study.data.images.raster import ImageError
 from tests.data.files import save, texture, write_dicom
 
 GREY = texture(0)[:48].copy()
@@ -164,6 +165,36 @@ def test_pydicoms_encodings_of_one_slice_agree(name):
 
 def test_jpeg_lossless():
     close(SAMPLES / "SC_rgb_jpeg_gdcm.dcm", read_image(SAMPLES / "SC_rgb_rle.dcm"), levels=0)
+
+
+def lossless_slice(path, harm=bytes):
+    """pydicom's signed 16-bit CT slice as JPEG Lossless, with `harm` done to the compressed data."""
+    scan = pydicom.dcmread(SAMPLES / "CT_small.dcm")
+    data = imagecodecs.jpeg8_encode(scan.pixel_array.view(np.uint16), lossless=True, predictor=1, bitspersample=16)
+    scan.file_meta.TransferSyntaxUID = pydicom.uid.JPEGLosslessSV1
+    scan.add_new("PixelData", "OB", pydicom.encaps.encapsulate([harm(bytes(data))]))
+    scan.save_as(path)
+    return path
+
+
+def test_a_ct_slice_in_jpeg_lossless_opens_and_damage_to_it_is_refused(tmp_path):
+    original = read_image(SAMPLES / "CT_small.dcm")
+    close(lossless_slice(tmp_path / "a.dcm"), original, levels=0)
+    with pytest.raises(ImageError, match="cut short"):
+        read_image(lossless_slice(tmp_path / "a.dcm", lambda data: data[:5000]))
+    refused = 0
+    for at in range(60):  # No byte of the header may crash the process.
+        try:
+            read_image(lossless_slice(tmp_path / "a.dcm", lambda data, at=at: data[:at] + b"\x7f" + data[at + 1 :]))
+        except ImageError:
+            refused += 1
+    assert refused > 20
+
+
+def test_twelve_bit_lossy_jpeg_opens():
+    image = read_image(SAMPLES / "JPGExtended.dcm")
+    assert image.shape == (1024, 256)
+    assert np.corrcoef(image.ravel(), read_image(SAMPLES / "JPEG2000.dcm").ravel())[0, 1] > 0.9
 
 
 @pytest.mark.filterwarnings("ignore")

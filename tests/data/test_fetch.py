@@ -7,7 +7,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from study.commands.fetch import command
+from study.cli.commands.fetch import command
 from study.data.fetch import DOWNLOADS, Download, fetch
 from study.errors import StudyError
 from tests.data.files import load, write_images
@@ -28,7 +28,8 @@ def served(tmp_path, monkeypatch):
         server.shutdown()
 
 
-def test_a_download_is_unpacked_once_with_progress(served, tmp_path, capsys):
+def test_a_download_is_unpacked_once_with_progress(served, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("study.base.progress._LOG_SECONDS", -1)
     folder = fetch("tiny", tmp_path / "data")
     assert load(folder).summary.counts == {"a": 1, "b": 1} and "100%" in capsys.readouterr().err
     shutil.rmtree(tmp_path / "www")

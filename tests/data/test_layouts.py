@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from study.data.manifest import Row
 from study.data.readers.covidx import parse_line
+from study.data.readers.image_list import Row
 from study.errors import StudyError
 from tests.data.files import findings, load, manifest, rows, save, texture, write_dicom, write_images
 from tests.support import real_data
@@ -38,7 +38,7 @@ def test_folders_of_one_dicom_patient_are_one_group(tmp_path):
     files = {"a/s1/1": "x", "a/s1/2": "", "a/s2/1": "y", "b/s3/1": "x", "b/s4/1": "z"}
     for seed, (name, patient) in enumerate(files.items()):
         write_dicom(tmp_path / "data" / name, texture(seed), PatientID=patient)
-    assert load(tmp_path / "data").images["group"].tolist() == [0, 0, 1, 0, 2]
+    assert load(tmp_path / "data").cases["group"].tolist() == [0, 0, 1, 0, 2]
 
 
 def test_a_classs_only_patient_is_a_patient(tmp_path):
@@ -48,11 +48,11 @@ def test_a_classs_only_patient_is_a_patient(tmp_path):
 
 def test_patients_come_from_folders_and_dicom_headers(tmp_path):
     write_images(tmp_path / "one", ["a/p1/1.png", "a/p1/2.png", "a/p2/1.png", "b/p3/1.png", "b/p4/1.png"])
-    assert load(tmp_path / "one").images["group"].tolist() == [0, 0, 1, 2, 3]
+    assert load(tmp_path / "one").cases["group"].tolist() == [0, 0, 1, 2, 3]
     for name, patients, groups in (("two", "xyxz", [0, 1, 0, 2]), ("anonymised", "xxxx", [0, 1, 2, 3])):
         for seed, patient in enumerate(patients):
             write_dicom(tmp_path / name / "ab"[seed // 2] / f"1.2.{seed}", texture(seed), PatientID=patient)
-        assert load(tmp_path / name).images["group"].tolist() == groups
+        assert load(tmp_path / name).cases["group"].tolist() == groups
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_links_are_followed_but_not_in_circles_or_into_results(tmp_path):
     (root / "a" / "loop").symlink_to(root)
     (root / "runs" / "cache").mkdir()
     (tmp_path / "cache").symlink_to(root / "runs" / "cache")
-    assert load(root).images["image"].tolist() == ["a/1.png", "b/1.png"]
+    assert load(root).cases["image"].tolist() == ["a/1.png", "b/1.png"]
 
 
 def test_classes_are_renamed_only_as_stated(tmp_path):
@@ -147,7 +147,7 @@ def test_chestxray14(tmp_path):
     (root / "test_list.txt").write_text("3.png")
     dataset = load(root)
     assert dataset.summary.classes == ("Edema", "Mass") and dataset.labels.tolist() == [[1, 1], [0, 0], [0, 1]]
-    assert dataset.images["official"].tolist() == ["train", "train", "test"] and dataset.summary.groups == 2
+    assert dataset.cases["official"].tolist() == ["train", "train", "test"] and dataset.summary.groups == 2
 
 
 def write_npz(path, images, labels):

@@ -20,7 +20,7 @@ def test_a_blank_patient_cell_is_filled_from_the_same_patients_other_rows(tmp_pa
     for number, patient in enumerate(["12345", "12345", "678", "678"]):
         write_dicom(tmp_path / "data" / f"{number}.dcm", texture(number), PatientID=patient)
     (tmp_path / "data" / "labels.csv").write_text("image,label,patient\n0,a,P1\n1,a,\n2,b,P2\n3,b,P2")
-    assert load(tmp_path / "data").images["group"].tolist() == [0, 0, 1, 1]
+    assert load(tmp_path / "data").cases["group"].tolist() == [0, 0, 1, 1]
 
 
 def test_patient_folders_beside_an_unreadable_table_are_no_classes(tmp_path):

@@ -6,9 +6,9 @@ import pytest
 import scipy.signal
 from PIL import Image, ImageDraw
 
-from study.data.decode import read_raster
-from study.data.lungs import lung_mask, otsu_2d, wiener
-from study.data.preprocess import view_image
+from study.data.images.decode import read_raster
+from study.data.images.lungs import lung_mask, otsu_2d, wiener
+from study.data.images.preprocess import view_image
 from tests.data.files import load, save, texture, write_dicom
 from tests.support import real_data
 from trainables.view import View
@@ -49,7 +49,7 @@ def test_prediction_sees_the_pixels_that_training_saw(tmp_path, view):
     dataset = load(root, [view])
     pixels = dataset.pixels[view]
     assert pixels.channels == (1 if view.color == "grey" else 3)
-    predicted = [view_image(root / image, view, pixels.channels) for image in dataset.images["image"]]
+    predicted = [view_image(root / image, view, pixels.channels) for image in dataset.cases["image"]]
     np.testing.assert_array_equal(np.load(tmp_path / "cache" / f"{pixels.key}.npy"), predicted)
 
 

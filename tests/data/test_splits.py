@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from study.config.sections import SplitSpec
 from study.data.dataset import Dataset
-from study.data.spec import SplitSpec
 from study.data.splits import make_split
 from study.data.summary import DataSummary
 from study.errors import StudyError
@@ -40,7 +40,7 @@ RULES = st.sampled_from([SplitSpec(), SplitSpec(test=0.5, val=0.5), SplitSpec(te
 def test_parts_hold_every_class_and_tear_no_group(data, spec, repeat, fixed):
     parts = list(vars(make_split(data, spec, "grouped", 0, repeat, fixed)).values())
     assert sorted(np.concatenate(parts)) == list(range(len(data.labels)))
-    assert sum(data.images["group"][part].nunique() for part in parts) == data.summary.groups
+    assert sum(data.cases["group"][part].nunique() for part in parts) == data.summary.groups
     assert all(set(data.labels[part]) == set(data.labels) for part in parts)
     assert all(map(np.array_equal, parts, vars(make_split(data, spec, "grouped", 0, repeat, fixed)).values()))
 
@@ -66,7 +66,7 @@ def test_shares_and_counts_are_met(large):
     np.testing.assert_allclose(np.bincount(large.labels[split.val]), (np.bincount(large.labels) - 100) / 4, atol=1)
 
 
-@pytest.mark.parametrize("spec", [SplitSpec(), SplitSpec(folds=5)])
+@pytest.mark.parametrize("spec", [SplitSpec(), SplitSpec(test_per_class=100)])
 def test_a_fixed_test_set_leaves_validation_to_change(large, spec):
     first, second = (make_split(large, spec, "grouped", 0, repeat, fixed_test=True) for repeat in (0, 1))
     assert np.array_equal(first.test, second.test) and not np.array_equal(first.val, second.val)

@@ -146,7 +146,7 @@ def test_one_report_lists_every_fault_and_skipping_is_recorded(tmp_path):
     }
     assert "did you mean 'COVID-1.png'" in str(refusal.value)
     dataset = load(root, skip_faults=True)
-    assert sorted(dataset.images["image"]) == sorted(good) and findings(dataset)["skipped"].count == 6
+    assert sorted(dataset.cases["image"]) == sorted(good) and findings(dataset)["skipped"].count == 6
     assert ".png" not in repr(dataset.summary)
 
 

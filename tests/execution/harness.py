@@ -16,8 +16,8 @@ import psutil
 import pytest
 
 from study import Study
-from study.children import kill_tree
-from study.folder import Output
+from study.base.processes import kill_tree
+from study.store.output import Output
 from tests.support import ROOT, study_command, train_here, write_study
 
 STEPS = 400  # Of one fit: 100 epochs of 4 batches, which last minutes while the probe is slow and a second otherwise.
@@ -107,8 +107,8 @@ class Bench:
         return [line.split() for line in (self.probe / "steps").read_text().splitlines()]
 
     def saved_steps(self):
-        checkpoints = {key: self.store.read("checkpoints", key) for key in self.store.keys("checkpoints")}
-        return {key: entry.facts["position"]["step"] for key, entry in checkpoints.items() if entry}
+        checkpoints = {key: self.store.checkpoint(key) for key in self.store.keys("checkpoints")}
+        return {key: entry.position["step"] for key, entry in checkpoints.items() if entry}
 
     def undisturbed(self, **overrides):
         study = Study.load(self.file, out=self.home / "undisturbed", overrides=overrides)

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from study import StudyError, as_trainable
-from study.cleaning import clean
-from study.folder import Output
+from study.runner.clean import clean
+from study.store.output import Output
 from tests.support import ROOT
 from trainables.classifier import Classifier
 

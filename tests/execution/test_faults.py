@@ -12,7 +12,7 @@ import pandas as pd
 import psutil
 import pytest
 
-from study.children import kill_tree
+from study.base.processes import kill_tree
 from tests.execution.harness import (
     STEPS,
     Bench,
@@ -63,9 +63,9 @@ def test_workers_that_die_are_replaced_and_a_deleted_database_is_rebuilt_within_
         (bench.probe / "slow").unlink()
         bench.ending(run)
     pids = [pid for pid, *_ in bench.steps()]
-    last_process_began, record = pids.index(pids[-1]), bench.store.read("records", *bench.store.keys("records")).facts
-    assert len(bench.steps()) == last_process_began + STEPS - record["resumed_at"]
-    assert record["resumed_at"] > 0
+    last_process_began, record = pids.index(pids[-1]), bench.store.record(*bench.store.keys("records"))
+    assert len(bench.steps()) == last_process_began + STEPS - record.resumed_at
+    assert record.resumed_at > 0
     bench.assert_whole()
 
 
@@ -99,6 +99,22 @@ def test_a_run_that_is_signalled_leaves_no_process_and_goes_on_from_its_checkpoi
     bench.assert_whole()
 
 
+def test_a_run_that_is_killed_while_decoding_leaves_no_pixels_behind(tmp_path, images):
+    bench = Bench(tmp_path, images, repeats=1)
+    script = """
+import os, sys
+from study import Study
+from study.data.images.pixels import PixelWriter
+
+PixelWriter.finish = lambda *_: os.kill(os.getpid(), 9)
+Study.load(sys.argv[1]).run()
+"""
+    assert subprocess.run([sys.executable, "-c", script, bench.file], cwd=tmp_path, env=bench.env).returncode == -9
+    assert list(bench.out.glob("store/pixels/.*.partial"))
+    bench.run()
+    bench.assert_whole()
+
+
 def test_damaged_files_and_a_deleted_experiment_are_made_again(tmp_path, images):
     from mlflow import MlflowClient
 
@@ -109,7 +125,7 @@ def test_damaged_files_and_a_deleted_experiment_are_made_again(tmp_path, images)
     first, second, _ = bench.store.keys("records")
     damage(bench.out / "store" / "records" / f"{first}.npz")
     os.truncate(bench.out / "store" / "weights" / f"{second}.npz", 100)
-    damage(bench.store.pixel_cache / f"{bench.store.read('records', second).facts['fit']['pixels']}.npy")
+    damage(bench.store.pixel_cache / f"{bench.store.record(second).fit['pixels']}.npy")
     client = MlflowClient(f"sqlite:///{bench.out / 'mlflow.db'}")
     client.delete_experiment(client.get_experiment_by_name("probed").experiment_id)
     assert "1 cached" in bench.run()

@@ -7,13 +7,14 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
 
-from study.execution.launch import private_ray
+from study.execution.ray_private import LOOPBACK_ONLY, private_ray_variables
 from tests.execution.harness import Bench, free_port, mlflow_runs, needs_namespaces
 from tests.support import write_class_folders
 
@@ -22,14 +23,17 @@ pytestmark = pytest.mark.slow
 needs_strace = pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
 
 
+# A network of its own with an address and a default route that lead nowhere, as a laptop on a LAN has.
+NETWORK = (
+    "ip link set lo up && ip link add lan type veth peer name void && ip addr add 192.0.2.2/24 dev lan"
+    " && ip link set lan up && ip link set void up && ip route add default via 192.0.2.1"
+)
+ON_A_LAN = ["unshare", "-n", "sh", "-c", f'{NETWORK} && exec "$@"', "sh"]
+
+
 def traced(log, calls="bind,connect,sendto,sendmsg,sendmmsg"):
-    """A network of its own with an address and a default route that lead nowhere, as a laptop on a LAN has."""
-    network = (
-        "ip link set lo up && ip link add lan type veth peer name void && ip addr add 192.0.2.2/24 dev lan"
-        " && ip link set lan up && ip link set void up && ip route add default via 192.0.2.1"
-    )
     strace = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", f"trace={calls}", "-o", log]
-    return ["unshare", "-n", "sh", "-c", f'{network} && exec "$@"', "sh", *strace, "-e", "signal=none", "-s", "0"]
+    return [*ON_A_LAN, *strace, "-e", "signal=none", "-s", "0"]
 
 
 def assert_loopback_only(log):
@@ -71,48 +75,114 @@ def test_data_parallel_fits_survive_a_lost_worker_and_take_turns_with_the_rest(t
         (bench.probe / "slow").unlink()
         bench.ending(run)
     assert_loopback_only(tmp_path / "calls")
-    assert max(bench.store.read("records", key).facts["resumed_at"] for key in bench.store.keys("records")) > 0
+    assert max(bench.store.record(key).resumed_at for key in bench.store.keys("records")) > 0
     found = pd.read_parquet(bench.folder / "predictions.parquet")["scores"]
     np.testing.assert_allclose(np.stack(found), np.stack(bench.undisturbed()["scores"]), atol=1e-3)
 
 
-CALLER = """
+START_RAY = """
 import sys, pathlib, ray, study
-from study.estimate import estimate
-from study.execution.cluster import start_private_ray
-from study.execution.launch import find_address
+from study.execution.private_cluster import start_private_ray
+from study.execution.resources import Node
 
-start_private_ray(pathlib.Path(sys.argv[1]))
+scratch = pathlib.Path(sys.argv[1])
+"""
+
+
+def run_with_ray(script, bench, prefix=(), **variables):
+    """The output of a script that starts a Ray of its own."""
+    env = bench.env | private_ray_variables() | {"RAY_USAGE_STATS_ENABLED": "0"} | variables
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as scratch:
+        command = [*prefix, sys.executable, "-c", START_RAY + script, scratch]
+        run = subprocess.run(command, env=env, cwd=bench.home, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr + "".join(log.read_text() for log in bench.folder.glob("ray.log"))
+    return run.stdout
+
+
+def test_a_study_uses_the_callers_own_ray_and_leaves_it_running(tmp_path, images):
+    script = """
+from study.cli.dry_run import show_dry_run
+
+start_private_ray(scratch, Node(cpus=3, gpus=0))
 kept = ray.put("mine")
-prepared = study.Study.load("probed.yaml").prepare()
-cost = estimate(prepared, list(prepared.plan.fits.values()), find_address(None))
-assert cost.at_once == 2 and cost.hardware.endswith("4 CPUs and 2 GPUs") and cost.disk_bytes > 0, cost
-assert not (prepared.folder.path / "plan.json").exists()
-pathlib.Path("probe/steps").write_text("")
-assert study.Study.load("probed.yaml").run().complete
+loaded = study.Study.load("probed.yaml")
+show_dry_run(loaded.prepare(), None, as_json=False)
+assert not (loaded.folder.path / "plan.json").exists()
+assert loaded.run().complete
 try:
     study.Study.load("probed.yaml", overrides={"resources.cpus": 5, "seed": 9}).run()
 except study.StudyError as refusal:
     print(refusal)
 print(ray.get(kept))
 """
+    output = run_with_ray(script, Bench(tmp_path, images, {"epochs": 2}, repeats=4))
+    assert "On 1 node: 3 CPUs and 0 GPUs; 3 at once" in output and "Training on 1 node: 3 CPUs" in output
+    assert "asks for 5 CPUs, which no node has" in output and output.endswith("mine\n")
 
 
-def test_fits_spread_over_the_gpus_of_the_callers_own_ray_which_is_left_running(tmp_path, images):
-    bench = Bench(tmp_path, images, {"epochs": 2}, repeats=4)
-    env = bench.env | private_ray() | {"RAY_OVERRIDE_RESOURCES": '{"CPU": 4, "GPU": 2}', "CUDA_VISIBLE_DEVICES": "6,7"}
-    (bench.probe / "slow").touch()
-    scratch = f"/tmp/medsweep-test-{os.getpid()}"
-    try:
-        run = subprocess.run(
-            [sys.executable, "-c", CALLER, scratch], env=env, cwd=tmp_path, capture_output=True, text=True
-        )
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-    assert run.returncode == 0, run.stderr + (bench.folder / "ray.log").read_text()
-    assert "1 node: 4 CPUs and 2 GPUs" in run.stdout
-    assert "asks for 5 CPUs and a GPU, which no node has" in run.stdout and run.stdout.endswith("mine\n")
-    assert sorted(gpu for _, gpu in {(pid, gpu) for pid, gpu, _ in bench.steps()}) == ["6", "7"]
+def test_a_first_run_on_a_cluster_takes_its_precision_from_a_worker_and_not_from_the_head(tmp_path, images):
+    script = """
+from study.plan import planned
+from trainables.engine.runtime import best_precision
+
+planned.local_precision = lambda _: "bf16" if best_precision("cpu") == "fp32" else "fp32"
+start_private_ray(scratch, Node(cpus=2, gpus=0))
+plan = study.Study.load("probed.yaml").run().plan
+assert {plan.precision, *(fit.params["precision"] for fit in plan.fits.values())} == {best_precision("cpu")}
+"""
+    assert "Waiting for a worker" in run_with_ray(script, Bench(tmp_path, images, {"epochs": 1}, repeats=1))
+
+
+def test_packs_of_fits_are_spread_over_the_gpus(tmp_path, images):
+    """The GPUs are only declared, so a stand-in for the training notes where Ray has put each pack."""
+    script = """
+import json, os, time
+from study.execution import cluster, fit_queue
+from study.store.entries import Store
+from study.store.records import Record
+
+def note_place(config):
+    store = Store(config["store"])
+    for fit in json.loads(config["fits"]):
+        store.save(fit["key"], Record(provenance={"gpu": os.environ["CUDA_VISIBLE_DEVICES"]}))
+    while len(store.keys("records")) < 4:
+        time.sleep(0.1)
+
+cluster.train_pack = note_place
+planned = study.Study.load("probed.yaml").prepare()
+connected = cluster.Cluster.connect(planned.folder.output.store, scratch, "", Node(cpus=4, gpus=2), print)
+connected.use_plan(planned.plan)
+fit_queue.train_keys(connected, list(planned.plan.fits))
+"""
+    bench = Bench(tmp_path, images, repeats=4)
+    run_with_ray(script, bench, CUDA_VISIBLE_DEVICES="6,7")
+    assert sorted(bench.store.record(key).provenance["gpu"] for key in bench.store.keys("records")) == list("6677")
+
+
+def test_a_gpu_that_pytorch_cannot_use_stops_the_study_with_the_cause(tmp_path, images):
+    bench = Bench(tmp_path, images, repeats=1)
+    output = bench.run(status=2, env={"RAY_OVERRIDE_RESOURCES": '{"GPU": 1}', "CUDA_VISIBLE_DEVICES": "99"})
+    assert "has a GPU that PyTorch" in output and "resources.gpus=0" in output
+    assert not bench.steps()
+
+
+@pytest.mark.skipif(not shutil.which("taskset"), reason="taskset is not installed")
+def test_a_private_ray_counts_only_the_cores_that_the_process_may_use(tmp_path, images):
+    core = min(os.sched_getaffinity(0))
+    output = Bench(tmp_path, images, {"epochs": 1}, repeats=1).run(prefix=["taskset", "-c", core])
+    assert "Training on 1 node: 1 CPU and" in output
+
+
+@needs_namespaces
+def test_a_private_ray_that_listens_beyond_loopback_is_stopped(tmp_path, images):
+    script = """
+try:
+    start_private_ray(scratch, Node(cpus=1, gpus=0))
+except study.StudyError as refusal:
+    print(refusal)
+"""
+    output = run_with_ray(script, Bench(tmp_path, images), ON_A_LAN, **{LOOPBACK_ONLY[0]: "1"})
+    assert "Ray must listen on this machine only, but it opened" in output
 
 
 def test_an_address_at_which_nothing_listens_is_refused(tmp_path, images):

@@ -2,14 +2,13 @@ from dataclasses import replace
 
 import pytest
 
+from study.config.sections import ResourcesSpec
 from study.errors import StudyError
-from study.execution.launch import find_address
+from study.execution.driver_client import find_address
 from study.execution.packing import Packer
 from study.execution.resources import Node, Request, choose_request
-from study.execution.spec import ResourcesSpec
-from study.fit import Fit
-from study.progress import note_progress, record_failure
-from study.store import Store
+from study.plan.fit import Fit
+from study.store.entries import Store
 
 CPU, GPU = Request(1, gpu=False), Request(1, gpu=True)
 
@@ -29,7 +28,7 @@ def keys(pack):
 
 
 def error(store, key):
-    return (progress := store.read("progress", key)) and progress.facts.get("error")
+    return (progress := store.progress(key)) and progress.error
 
 
 def test_pretraining_goes_first_then_the_longest_and_none_before_what_it_awaits(store):
@@ -46,7 +45,7 @@ def test_the_failure_of_a_pretraining_fails_all_that_await_it(store):
     fits = [fit("a"), fit("b", start="a", awaits=True), fit("c", start="b", awaits=True)]
     packer = Packer(store, fits, CPU, slots=1)
     pack = packer.take(False)
-    record_failure(store, "a", "diverged")
+    store.update_progress("a", error="diverged")
     packer.settle(pack)
     assert (error(store, "c"), packer.waiting) == ("it awaits b, which failed", [])
 
@@ -62,7 +61,7 @@ def test_fits_spread_over_the_gpus_with_even_work(store):
     assert [keys(pack) for pack in iter(lambda: packer.take(False), None)] == [["6", "1"], ["5", "2"], ["4", "3"]]
 
 
-def test_a_lack_of_gpu_memory_halves_the_company_until_a_fit_fails_alone(store):
+def test_a_lack_of_gpu_memory_halves_the_concurrent_fits_until_a_fit_fails_alone(store):
     packer, seen = Packer(store, [fit("huge", 9000), *map(fit, "abc")], GPU, slots=1), []
     while pack := packer.take(False):
         at_work = keys(pack)[: pack.terms.lanes]
@@ -71,8 +70,8 @@ def test_a_lack_of_gpu_memory_halves_the_company_until_a_fit_fails_alone(store):
         if "huge" in at_work:
             seen.append(len(at_work))
             for key in at_work:
-                note_progress(store, key, began=0)
-            note_progress(store, "huge", setback="CUDA out of memory", out_of_memory=True)
+                store.update_progress(key, began=0)
+            store.update_progress("huge", setback="CUDA out of memory", out_of_memory=True)
         packer.settle(pack)
     assert seen == [4, 2, 1, 1]
     assert "lower batch_size" in error(store, "huge")
@@ -83,7 +82,7 @@ def test_a_fit_that_keeps_killing_its_process_fails_and_takes_no_other_with_it(s
     packer = Packer(store, [fit("deadly", 9000), fit("bystander")], GPU, slots=1)
     while pack := packer.take(False):
         for key in keys(pack):
-            note_progress(store, key, began=0)
+            store.update_progress(key, began=0)
         if keys(pack) == ["bystander"]:
             store.write("records", "bystander", {}, {})
         packer.settle(pack)
@@ -95,9 +94,9 @@ def test_deaths_between_checkpoints_never_fail_a_fit(store):
     packer = Packer(store, [fit("spot")], CPU, slots=1)
     for step in range(1, 20):
         pack = packer.take(False)
-        note_progress(store, "spot", began=0, saved_at=step)
+        store.update_progress("spot", began=0, saved_at=step)
         packer.settle(pack)
-    assert (error(store, "spot"), packer.take(False).terms.room) == (None, 1)
+    assert (error(store, "spot"), packer.take(False).terms.cpu_factor) == (None, 1)
 
 
 @pytest.mark.parametrize(

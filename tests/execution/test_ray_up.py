@@ -12,8 +12,8 @@ import pandas as pd
 import psutil
 import pytest
 
-from study.children import kill_tree
-from study.store import Store
+from study.base.processes import kill_tree
+from study.store.entries import Store
 from tests.execution import harness, lab
 from tests.support import ROOT, study_command
 
@@ -83,7 +83,7 @@ def scenario(home, images):
     results = home / "runs" / "medsweep-lab" / "probed"
     expected = bench.undisturbed(data=str(images))
     harness.assert_same_predictions(pd.read_parquet(results / "predictions.parquet"), expected)
-    resumed = sum(store.read("records", key).facts["resumed_at"] for key in store.keys("records"))
+    resumed = sum(store.record(key).resumed_at for key in store.keys("records"))
     assert resumed > 0 and steps_on("head") == 2 * harness.STEPS - resumed
 
     ui = start("ui", "--port", "5123")

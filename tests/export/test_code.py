@@ -6,8 +6,9 @@ import sys
 import pandas as pd
 import pytest
 
-from study import Model, Study, StudyError, export_model, sources
+from study import Model, Study, StudyError, export_model
 from study.analysis.results import collect_results
+from study.base import source_code
 from tests.export.support import assert_reproduces, stored_test
 from tests.support import ROOT, cli, train_here, write_study
 
@@ -46,7 +47,7 @@ def edit_and_forget(path, old, new):
     """As if the file were edited and a new process began."""
     path.write_text(path.read_text().replace(old, new))
     del sys.modules["own_lab.mixup"]
-    for cached in vars(sources).values():
+    for cached in vars(source_code).values():
         getattr(cached, "cache_clear", lambda: None)()
 
 

@@ -12,7 +12,7 @@ from trainables.registry import METHODS, load_method
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
-    """Its parts have sizes that no layer has, so that an array with a value an image stands out."""
+    """Its parts have sizes that no layer has, so that an array with a value per image stands out."""
     return write_class_folders(tmp_path_factory.mktemp("data") / "spots", per_class=57)
 
 

@@ -13,7 +13,7 @@ from safetensors.numpy import load_file, save_file
 from sklearn.metrics import accuracy_score, roc_auc_score
 
 from study import Model, Study, StudyError, export_model
-from study.commands import predict
+from study.cli.commands import predict
 from study.export.images import find_images
 from tests.export.support import assert_reproduces, stored_test
 from tests.support import train_here, write_class_folders, write_study

@@ -6,7 +6,7 @@ import pytest
 
 from study import Model, Study, StudyError, export_model
 from study.analysis.results import collect_results
-from study.folder import Output, StudyFolder
+from study.store.output import Output, StudyFolder
 from tests.support import train_here, write_study
 from tests.trainables.test_methods import TINY
 

@@ -6,8 +6,9 @@ import pandas as pd
 import psutil
 import pytest
 
-from study import Study, runner
-from study.tracking import launch
+from study import Study
+from study.runner import session
+from study.tracking import mirror_client
 from study.tracking.runs import KnownRun
 from tests.execution.harness import assert_mirrored, free_port, is_alive, mlflow_runs, wait_for, write_probe_study
 from tests.support import study_command, train_here
@@ -52,8 +53,10 @@ def test_cells_carry_the_summary_and_the_study_its_tables(mirrored, finished):
     assert {"summary.csv", "summary.tex"} <= {file.path for file in client.list_artifacts(*levels["study"])}
 
 
-def test_mlflow_gets_no_pixels_and_no_file_names_by_default(finished):
-    names = pd.read_parquet(finished.folder / "splits.parquet")["image"].str.rpartition("/")[2].unique()
+def test_mlflow_gets_no_pixels_file_names_or_patient_ids_by_default(finished):
+    cases = pd.read_parquet(finished.folder / "images.parquet")
+    assert cases["patient"].nunique() == 24
+    names = {*cases["image"].str.rpartition("/")[2], *cases["patient"]}
     files = [path for path in (finished.out / "mlflow-artifacts").rglob("*") if path.is_file()]
     assert files and not [file for file in files if file.suffix == ".png"]
     for content in (file.read_bytes() for file in [finished.out / "mlflow.db", *files]):
@@ -62,8 +65,8 @@ def test_mlflow_gets_no_pixels_and_no_file_names_by_default(finished):
 
 def test_a_finished_study_runs_again_without_ray_or_mlflow(finished, tmp_path, monkeypatch):
     out = shutil.copytree(finished.out, tmp_path / "runs")
-    monkeypatch.setattr(launch, "Child", lambda *_: pytest.fail("the mirror was started"))
-    monkeypatch.setattr(runner, "training", lambda *_: pytest.fail("Ray was started"))
+    monkeypatch.setattr(mirror_client, "Child", lambda *_: pytest.fail("the mirror was started"))
+    monkeypatch.setattr(session, "start_driver", lambda *_: pytest.fail("Ray was started"))
     assert Study.load(finished.file, out=out).run(quiet=True).trials["mlflow_run_id"].notna().all()
 
 

@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 from study import Study
-from study.commands import export
+from study.cli.commands import export
 from study.export.manifest import read_manifest
-from study.tracking.launch import mirroring
+from study.tracking.mirror_client import mirroring
 from tests.export.support import assert_reproduces
 from tests.support import train_here, write_study
 

@@ -1,17 +1,16 @@
 """What every registered method must do."""
 
-import dataclasses
 import functools
 import gc
 import weakref
 
 import numpy as np
 import pytest
-import torch
 
-from tests.trainables.toy import DEVICES, toy_job, train
-from trainables.feed import as_images
-from trainables.registry import METHODS
+from tests.trainables.toy import DEVICES, toy_job, train, with_pixels
+from trainables import Training
+from trainables.engine.trained import TrainedNetwork
+from trainables.registry import METHODS, load_method
 
 _RESNET = {"backbone": "resnet12", "weights": "none", "image_size": 16, "epochs": 10}
 _ACGAN = {"image_size": 16, "width": 8, "batch_size": 16, "epochs": 15, "lr": 1e-3}
@@ -44,28 +43,42 @@ VARIANTS = {
     "transfer/all_layers": {"frozen": False, "head": "linear", "lr": 1e-3},
 }
 
-pytestmark = [pytest.mark.parametrize("device", DEVICES), pytest.mark.parametrize("name", [*METHODS, *VARIANTS])]
+pytestmark = [
+    pytest.mark.parametrize("device", DEVICES),
+    pytest.mark.parametrize("precision", ["fp32", "bf16"]),
+    pytest.mark.parametrize("name", [*METHODS, *VARIANTS]),
+]
 
 
 @functools.cache
-def trained(name, device):
+def trained(name, precision, device):
     method = name.partition("/")[0]
-    job = toy_job(method, **TINY[method] | VARIANTS.get(name, {}))
-    # The detectors tell images apart by how their values spread, so the noise must not outweigh the spot.
-    pixels = np.where(job.pixels < 130, job.pixels // 4, 200 + (job.pixels - 130) // 4)
-    job = dataclasses.replace(job, pixels=pixels, pixels_key=("quiet", job.pixels_key))
+    params = TINY[method] | VARIANTS.get(name, {})
+    if issubclass(load_method(method).Config, Training):
+        params["precision"] = precision
+    elif precision == "bf16":
+        pytest.skip("a method without steps runs in float32")
+    if not load_method(method).is_one_class:
+        job = toy_job(method, **params)
+        return job, *train(job, device)
+    # A detector's threshold is its largest training distance, which takes many images to be steady. It tells images
+    # apart by how their values spread, so the noise must not outweigh the spot. test_learning.py shows that it learns.
+    job = toy_job(method, images=384, **params)
+    pixels = job.data.pixels
+    job = with_pixels(job, np.where(pixels < 130, pixels // 4, 200 + (pixels - 130) // 4), "quiet")
     return job, *train(job, device)
 
 
-def test_beats_chance(name, device):
-    job, _, outcome = trained(name, device)
+def test_beats_chance(name, precision, device):
+    job, run, outcome = trained(name, precision, device)
+    assert run.runtime.precision == precision
     scores, predicted = job.method.decide(job.config, job.task, outcome.outputs["test"], outcome.notes)
     assert scores.shape == (len(job.test), 2)
     assert (predicted == job.labels[job.test]).mean() >= 0.85
 
 
-def test_resumes_where_it_stopped(name, device):
-    job, run, outcome = trained(name, device)
+def test_resumes_where_it_stopped(name, precision, device):
+    job, run, outcome = trained(name, precision, device)
     if run.schedule.steps == 0:
         pytest.skip("a method without steps has nothing to resume")
     _, state = train(job, device, stop_at=run.schedule.steps - 3)
@@ -75,8 +88,8 @@ def test_resumes_where_it_stopped(name, device):
     assert resumed_run.position.history == run.position.history
 
 
-def test_a_fit_is_freed_without_the_cycle_collector_which_workers_rarely_run(name, device):
-    job, run, _ = trained(name, device)
+def test_a_fit_is_freed_without_the_cycle_collector_which_workers_rarely_run(name, precision, device):
+    job, run, _ = trained(name, precision, device)
     gc.disable()
     try:
         method = weakref.ref(train(job, device, stop_at=min(2, run.schedule.steps))[0].method)
@@ -85,13 +98,8 @@ def test_a_fit_is_freed_without_the_cycle_collector_which_workers_rarely_run(nam
         gc.enable()
 
 
-def test_kept_weights_give_the_stored_outputs(name, device):
-    job, run, outcome = trained(name, device)
-    torch.manual_seed(1)
-    method = job.method(job.config, job.task)
-    method.load_weights({key: torch.from_numpy(value) for key, value in outcome.weights.items()})
-    method.eval()
-    with torch.no_grad():
-        outputs = method.score(method.encode(as_images(torch.from_numpy(job.pixels[job.test]), run.runtime)))
-    tolerance = 1e-4 if device == "cpu" else 2e-2  # Another device rounds otherwise.
-    np.testing.assert_allclose(outputs, outcome.outputs["test"], rtol=tolerance, atol=tolerance)
+def test_kept_weights_give_the_stored_outputs_on_a_cpu(name, precision, device):
+    job, _, outcome = trained(name, precision, device)
+    network = TrainedNetwork(job.method, job.config, job.task, outcome.weights)
+    for part, cases in {"val": job.val, "test": job.test}.items():
+        np.testing.assert_allclose(network.outputs(job.data.of(cases)), outcome.outputs[part], rtol=1e-4, atol=1e-4)

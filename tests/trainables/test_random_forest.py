@@ -3,8 +3,8 @@ import torch
 from skimage.feature import graycomatrix, graycoprops
 from sklearn.ensemble import RandomForestClassifier
 
+from trainables.parts.texture import cooccurrence, describe, haralick
 from trainables.random_forest import Trees
-from trainables.texture import cooccurrence, describe, haralick
 
 
 def test_the_trees_predict_as_scikit_learn_does():

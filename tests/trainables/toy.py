@@ -1,20 +1,19 @@
 """Jobs on arrays that any method can learn. Needs only what `trainables` needs."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 from trainables import Task
-from trainables.lanes import run_in_lanes
-from trainables.loop import Job, Run
+from trainables.engine.cases import CasePixels, one_image_each
+from trainables.engine.lanes import run_in_lanes
+from trainables.engine.loop import Job, Run
+from trainables.engine.runtime import choose_runtime
 from trainables.registry import load_method
-from trainables.runtime import choose_runtime
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
-
-
-def measure(labels, scores, predicted):
-    return {"accuracy": float((labels == predicted).mean())}
 
 
 def toy_job(name, images=96, seed=0, **params):
@@ -27,17 +26,31 @@ def toy_job(name, images=96, seed=0, **params):
     pixels[labels == 1, :, size // 4 : -size // 4, size // 4 : -size // 4] += 130
     parts = np.split(np.arange(images), [images // 2, images * 3 // 4])
     task = Task(("clear", "spot"), channels=1, positive=1)
-    return Job(
-        method, config, task, pixels.astype(np.uint8), ("toy", images, size), labels, *parts, seed, measure, "accuracy"
-    )
+    data = CasePixels(pixels.astype(np.uint8), one_image_each(images), key=("toy", images, size))
+    return Job(method, config, task, data, labels, *parts, seed, "accuracy")
 
 
-def train(job, device="cpu", runtime=None, stop_at=None, resume=None):
+def with_pixels(job, pixels, name):
+    return replace(job, data=replace(job.data, pixels=pixels, key=(name, job.data.key)))
+
+
+def scripted(scores):
+    """A kind of run that gets these validation scores in turn."""
+    remaining = iter(scores)
+
+    class Scripted(Run):
+        def measure(self, outputs):
+            return {"accuracy": next(remaining)}
+
+    return Scripted
+
+
+def train(job, device="cpu", runtime=None, stop_at=None, resume=None, kind=Run):
     """The run and its outcome or, with `stop_at`, the run and a copy of its state after that step."""
     ended = []
 
     def fit():
-        run = Run(job, runtime or choose_runtime(job.config, device))
+        run = kind(job, runtime or choose_runtime(job.config, device))
         if resume:
             run.restore(*resume)
         for _ in run.steps():

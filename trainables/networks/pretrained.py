@@ -1,4 +1,4 @@
-"""Starting weights for a `Backbone`, from the model hub or from a file."""
+"""Pretrained weights for a `Backbone`, from the model hub or from a file."""
 
 from pathlib import Path
 
@@ -7,6 +7,7 @@ from torch import Tensor
 
 from trainables.method import Task
 from trainables.networks.backbones import WITHOUT_IMAGENET, Backbone
+from trainables.prefixes import under_prefix, with_prefix
 
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -27,7 +28,7 @@ def imagenet_weights(backbone: str) -> dict[str, Tensor]:
     except Exception as error:  # The hub's client raises many kinds, none of them documented.
         cause = str(error).strip().partition("\n")[0]
         raise ValueError(
-            f"the ImageNet weights of {backbone} could not be had ({cause}); "
+            f"the ImageNet weights of {backbone} could not be downloaded ({cause}); "
             "set weights to a safetensors file, or to none"
         ) from error
     config: dict = net.pretrained_cfg  # type: ignore[assignment]
@@ -48,16 +49,14 @@ def file_weights(path: Path) -> dict[str, Tensor]:
 
 def backbone_of(weights: dict[str, Tensor]) -> dict[str, Tensor]:
     """The backbone's part of a method's weights."""
-    prefix = "backbone."
-    return {name.removeprefix(prefix): value for name, value in weights.items() if name.startswith(prefix)}
+    return under_prefix("backbone.", weights)
 
 
 def _as_start(state: dict[str, Tensor], mean: tuple[float, ...], std: tuple[float, ...]) -> dict[str, Tensor]:
     centre, spread = (torch.tensor(values).view(1, -1, 1, 1) for values in (mean, std))
-    start = {f"net.{name}": value for name, value in state.items()}
-    return {**start, "scale": 0.5 / spread, "shift": (0.5 - centre) / spread}
+    return {**with_prefix("net.", state), "scale": 0.5 / spread, "shift": (0.5 - centre) / spread}
 
 
-def check_start(backbone: str, start: dict[str, Tensor]) -> None:
-    """Raise ValueError unless `start` has every tensor of `backbone`."""
-    Backbone(backbone, 224, Task(classes=(), channels=3, start=start))
+def check_start(backbone: str, image_size: int, start: dict[str, Tensor]) -> None:
+    """Raise ValueError unless `start` has exactly the tensors of `backbone`."""
+    Backbone(backbone, image_size, Task(classes=(), channels=3, start=start))

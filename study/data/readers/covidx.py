@@ -1,15 +1,15 @@
-"""COVIDx and COVIDx-CT: a text file a split, with a line an image."""
+"""COVIDx and COVIDx-CT: a text file per split, with a line per image."""
 
 import re
 from collections import Counter
 from pathlib import PurePosixPath
 
+from study.config.sections import DataSpec
 from study.data.faults import Fault
-from study.data.manifest import Manifest, Row, side_in
+from study.data.readers.image_list import ImageList, Row, side_in
 from study.data.readers.locator import Locator
 from study.data.readers.sheets import read_text
-from study.data.spec import DataSpec
-from study.data.tree import IMAGE_SUFFIXES, Tree
+from study.data.readers.tree import IMAGE_SUFFIXES, Tree
 from study.errors import StudyError
 
 _CT_CLASSES = {"0": "normal", "1": "pneumonia", "2": "COVID-19"}
@@ -39,7 +39,7 @@ def _ct_patient(image: str) -> str:
     return named[0] if named else re.sub(r"[-_][A-Za-z]*\d+$", "", stem)
 
 
-def read_covidx(tree: Tree, files: list[str], spec: DataSpec) -> Manifest | None:
+def read_covidx(tree: Tree, files: list[str], spec: DataSpec) -> ImageList | None:
     lists = {}
     for file in files:
         if file.lower().endswith(".txt") and (tree.named or side_in(PurePosixPath(file).name)):
@@ -55,16 +55,16 @@ def read_covidx(tree: Tree, files: list[str], spec: DataSpec) -> Manifest | None
             f"The data must have one version of COVIDx, and has {', '.join(lists)}. "
             "Choose one with data.table, such as '*_COVIDx5.txt'."
         )
-    locator = Locator(tree, manifest := Manifest("COVIDx", tree.root))
+    locator = Locator(tree, listed := ImageList("COVIDx", tree.root))
     for file, rows in lists.items():
         for number, row in rows.items():
             if row is None:
                 cause = "it must be `patient file label [source]` or `file class xmin ymin xmax ymax`"
-                manifest.faults.append(Fault("bad row", f"{file}, row {number}", cause))
+                listed.faults.append(Fault("bad row", f"{file}, row {number}", cause))
             else:
                 locator.add(row._replace(official=sides[file]), file, number)
-    labels = Counter(row.label.casefold() for row in manifest.entries)
+    labels = Counter(row.label.casefold() for row in listed.entries)
     for positive, classes in _CLASS_SETS.items():
         if sum(labels[name.casefold()] for name in classes) > 0.9 * labels.total():
-            manifest.known, manifest.positive = classes, positive
+            listed.known, listed.positive = classes, positive
     return locator.finish()

@@ -3,19 +3,19 @@
 from collections import defaultdict
 from pathlib import Path
 
-from study.data.manifest import Manifest, Row, side_of
-from study.data.spec import DataSpec
-from study.data.tree import Tree
+from study.config.sections import DataSpec
+from study.data.readers.image_list import ImageList, Row, side_of
+from study.data.readers.tree import Tree
 from study.errors import StudyError
 
 _FILLERS = {"images", "image", "imgs", "img"}
 
 
-def read_folders(tree: Tree, files: list[str], spec: DataSpec) -> Manifest | None:
+def read_folders(tree: Tree, files: list[str], spec: DataSpec) -> ImageList | None:
     return by_folders(tree.root, tree.images) if tree.images else None
 
 
-def by_folders(root: Path, images: list[str]) -> Manifest:
+def by_folders(root: Path, images: list[str]) -> ImageList:
     folders = dict.fromkeys(image.rpartition("/")[0] for image in images)
     sides = {folder: next(filter(None, map(side_of, folder.split("/"))), None) for folder in folders}
     paths = _unwrapped({folder: _telling_parts(folder) for folder in folders})
@@ -29,20 +29,20 @@ def by_folders(root: Path, images: list[str]) -> Manifest:
 
     # A class's only folder is a patient's too if other classes have several, unless it just repeats the class's name.
     by_patient = any(len(names) > 1 for names in inner.values())
-    manifest = Manifest("class folders", root)
+    listed = ImageList("class folders", root)
     for image in images:
         folder = image.rpartition("/")[0]
         label, *below = paths[folder] or [""]
         patient = below[0] if below and by_patient and inner[label] != {label} else None
-        manifest.entries.append(Row(image, label, patient, sides[folder]))
-    note_patient_folders(manifest)
-    return manifest
+        listed.entries.append(Row(image, label, patient, sides[folder]))
+    note_patient_folders(listed)
+    return listed
 
 
-def note_patient_folders(manifest: Manifest) -> None:
-    patients = len({row.patient for row in manifest.entries} - {None})
-    manifest.patients_from_folders = True
-    manifest.note("patient_folders", patients, f"Folders within the class folders, taken for patients: {patients:,}.")
+def note_patient_folders(listed: ImageList) -> None:
+    patients = len({row.patient for row in listed.entries} - {None})
+    listed.patients_from_folders = True
+    listed.note("patient_folders", patients, f"Folders within the class folders, taken for patients: {patients:,}.")
 
 
 def _telling_parts(folder: str) -> list[str]:

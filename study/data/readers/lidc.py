@@ -12,14 +12,14 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from study.data.cache import Arrays, stamp
+from study.base.hashing import digest
+from study.base.progress import tracked
+from study.base.source_code import code_digest
+from study.config.sections import DataSpec
 from study.data.faults import Fault
-from study.data.manifest import Manifest, Row
-from study.data.progress import counted
-from study.data.spec import DataSpec
-from study.data.tree import Tree
-from study.digest import digest
-from study.sources import code_digest
+from study.data.readers.image_list import ImageList, Row
+from study.data.readers.tree import Tree
+from study.store.cache import Arrays, stamp
 
 _SAME_PLANE_MM = 0.05
 _TAGS = ["Modality", "PatientID", "SeriesInstanceUID", "SOPInstanceUID", "ImagePositionPatient"]
@@ -32,27 +32,27 @@ class _Mark(NamedTuple):
     outline: bool
 
 
-def read_lidc(tree: Tree, files: list[str], spec: DataSpec) -> Manifest | None:
+def read_lidc(tree: Tree, files: list[str], spec: DataSpec) -> ImageList | None:
     documents = tree.documents(".xml")
     if not any(_is_reading(tree.root / name) for name in documents):
         return None
     key = digest(stamp(tree.root, [*documents, *tree.images]), code_digest(__name__))
-    note = tree.cache.remember(key, lambda: _scan(tree, documents)) if tree.cache else _scan(tree, documents)
-    manifest = Manifest("LIDC-IDRI", tree.root, positive="nodule")
-    manifest.faults = [Fault("unreadable file", *pair) for pair in note["unreadable"].tolist()]
+    entry = tree.cache.remember(key, lambda: _scan(tree, documents)) if tree.cache else _scan(tree, documents)
+    listed = ImageList("LIDC-IDRI", tree.root, positive="nodule")
+    listed.faults = [Fault("unreadable file", *pair) for pair in entry["unreadable"].tolist()]
     doubtful = others = 0
-    columns = (note[name].tolist() for name in ("patient", "state", "outlines"))
+    columns = (entry[name].tolist() for name in ("patient", "state", "outlines"))
     for image, patient, state, outlines in zip(tree.images, *columns, strict=True):
         if state == "unread":
-            manifest.faults.append(Fault("blank label", image, "no XML file holds the readings of its series"))
+            listed.faults.append(Fault("blank label", image, "no XML file holds the readings of its series"))
         elif state == "clear" or outlines >= spec.readers:
-            manifest.entries.append(Row(image, "non-nodule" if state == "clear" else "nodule", patient or None))
+            listed.entries.append(Row(image, "non-nodule" if state == "clear" else "nodule", patient or None))
         doubtful += state == "marked" and outlines < spec.readers
         others += state == "other"
     message = f"Slices with a mark but outlines by fewer than {spec.readers} readers, left out: {doubtful:,}."
-    manifest.note("doubtful", doubtful, message)
-    manifest.note("not_ct", others, f"Images that are not CT slices, left out: {others:,}.")
-    return manifest
+    listed.note("doubtful", doubtful, message)
+    listed.note("not_ct", others, f"Images that are not CT slices, left out: {others:,}.")
+    return listed
 
 
 def _is_reading(path: Path) -> bool:
@@ -73,7 +73,7 @@ def _scan(tree: Tree, documents: list[str]) -> Arrays:
             unreadable.append((name, f"its XML is damaged ({error})"))
     slices = []
     with warnings.catch_warnings(action="ignore"):
-        for image in counted(tree.images, len(tree.images), "Reading DICOM headers"):
+        for image in tracked(tree.images, len(tree.images), "Reading DICOM headers"):
             try:
                 scan = pydicom.dcmread(tree.root / image, force=True, stop_before_pixels=True, specific_tags=_TAGS)
                 state, outlines = "other", 0

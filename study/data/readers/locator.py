@@ -9,19 +9,19 @@ from collections import defaultdict
 from functools import cached_property
 
 from study.data.faults import Fault
-from study.data.manifest import Manifest, Row, side_of
+from study.data.readers.image_list import ImageList, Row, side_of
+from study.data.readers.tree import IMAGE_SUFFIXES, Tree
 from study.data.summary import Finding
-from study.data.tree import IMAGE_SUFFIXES, Tree
 
 # difflib takes a second for this many names, so a table that misses thousands gets the quick match alone.
 _COMPARISONS = 50_000
 
 
 class Locator:
-    """Fills a manifest with the rows whose images exist, and with a fault for each of the others."""
+    """Fills a listed with the rows whose images exist, and with a fault for each of the others."""
 
-    def __init__(self, tree: Tree, manifest: Manifest) -> None:
-        self.tree, self.manifest, self._root = tree, manifest, str(tree.root.absolute())
+    def __init__(self, tree: Tree, listed: ImageList) -> None:
+        self.tree, self.listed, self._root = tree, listed, str(tree.root.absolute())
         self._missing: list[tuple[str, str]] = []
 
     def add(self, row: Row, file: str, line: int) -> None:
@@ -32,19 +32,19 @@ class Locator:
             found = [path for path in found if row.official and row.official in map(side_of, path.split("/"))] or found
             found = [image for image in found if row.label.casefold() in image.casefold().split("/")] or found
         if len(found) == 1:
-            self.manifest.entries.append(Row(found[0], *row[1:]))
+            self.listed.entries.append(Row(found[0], *row[1:]))
         elif found:
             cause = f"{row.image!r} may be {found[0]!r} or {found[1]!r}; give its path"
-            self.manifest.faults.append(Fault("bad row", f"{file}, row {line}", cause))
+            self.listed.faults.append(Fault("bad row", f"{file}, row {line}", cause))
         else:
             self._missing.append((written, f"{file}, row {line}"))
 
-    def finish(self) -> Manifest:
+    def finish(self) -> ImageList:
         if not self.tree.walked and not self._missing:
             # The folder of a table given by path may hold anything, so it is not walked without need.
-            return self.manifest
-        listed = {row.image for row in self.manifest.entries}
-        spare = [image for image in self.tree.images if image not in listed]
+            return self.listed
+        named = {row.image for row in self.listed.entries}
+        spare = [image for image in self.tree.images if image not in named]
         by_skeleton = {_skeleton(image): image for image in spare} if self._missing else {}
         for number, (written, place) in enumerate(self._missing):
             near = by_skeleton.get(_skeleton(written))
@@ -52,11 +52,11 @@ class Locator:
                 close = difflib.get_close_matches(_skeleton(written), by_skeleton, n=1, cutoff=0.8)
                 near = by_skeleton[close[0]] if close else None
             hint = f"; did you mean {near!r}?" if near else ""
-            self.manifest.faults.append(Fault("missing file", written, f"named in {place}{hint}"))
+            self.listed.faults.append(Fault("missing file", written, f"named in {place}{hint}"))
         if spare:
             message = f"Images in the folder that no row names, left out: {len(spare):,}."
-            self.manifest.findings.append(Finding("unlisted", "warning", message, len(spare)))
-        return self.manifest
+            self.listed.findings.append(Finding("unlisted", "warning", message, len(spare)))
+        return self.listed
 
     def _at(self, written: str, folder: str) -> list[str]:
         for path in dict.fromkeys([posixpath.join(folder, written), written]):

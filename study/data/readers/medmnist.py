@@ -12,10 +12,10 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from study.data.manifest import Manifest, Row, label_of
-from study.data.raster import MAX_PIXELS
-from study.data.spec import DataSpec
-from study.data.tree import Tree
+from study.config.sections import DataSpec
+from study.data.images.raster import MAX_PIXELS
+from study.data.readers.image_list import ImageList, Row, label_of
+from study.data.readers.tree import Tree
 from study.errors import StudyError
 
 _ORGANS = "bladder|femur-left|femur-right|heart|kidney-left|kidney-right|liver|lung-left|lung-right|pancreas|spleen"
@@ -40,7 +40,7 @@ _CLASSES = {
 _POSITIVE = {"breastmnist": "malignant", "pneumoniamnist": "pneumonia"}
 
 
-def read_medmnist(tree: Tree, files: list[str], spec: DataSpec) -> Manifest | None:
+def read_medmnist(tree: Tree, files: list[str], spec: DataSpec) -> ImageList | None:
     archives = [file for file in files if file.lower().endswith(".npz")]
     if not archives or (not tree.named and len(tree.images) > len(archives)):
         return None
@@ -49,7 +49,7 @@ def read_medmnist(tree: Tree, files: list[str], spec: DataSpec) -> Manifest | No
     path = tree.root / archives[0]
     name = next((name for name in _CLASSES if name in path.name.lower()), "")
     known = tuple(_CLASSES[name].split("|")) if name else ()
-    manifest = Manifest("MedMNIST", path, known=known, positive=_POSITIVE.get(name), unpack=partial(_unpack, path))
+    listed = ImageList("MedMNIST", path, known=known, positive=_POSITIVE.get(name), unpack=partial(_unpack, path))
     names = dict(enumerate(known))
     with _opened(path) as archive:
         for side in ("train", "val", "test"):
@@ -59,12 +59,12 @@ def read_medmnist(tree: Tree, files: list[str], spec: DataSpec) -> Manifest | No
                 labels = npy.read_array(member, allow_pickle=False)
             with archive.open(f"{side}_images.npy") as member:
                 _check(path, side, _header(member)[0], labels)
-            manifest.multilabel = labels.size > len(labels)
+            listed.multilabel = labels.size > len(labels)
             for index, label in enumerate(labels.astype(int).tolist()):
-                present = np.flatnonzero(label).tolist() if manifest.multilabel else np.ravel(label).tolist()
+                present = np.flatnonzero(label).tolist() if listed.multilabel else np.ravel(label).tolist()
                 text = label_of(names.get(number, str(number)) for number in present)
-                manifest.entries.append(Row(f"{side}/{index:06}", text, official=side))
-    return manifest
+                listed.entries.append(Row(f"{side}/{index:06}", text, official=side))
+    return listed
 
 
 @contextmanager

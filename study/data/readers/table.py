@@ -1,19 +1,19 @@
-"""A label table: CSV, TSV, a workbook or Parquet, with a row an image."""
+"""A label table: CSV, TSV, a workbook or Parquet, with a row per image."""
 
 import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from study.config.sections import DataSpec, Role
 from study.data.faults import Fault
-from study.data.labels import BLANKS, spellings, tidy
-from study.data.manifest import Manifest, Row, label_of, side_in, side_of
 from study.data.readers.folders import by_folders, note_patient_folders, read_folders
+from study.data.readers.image_list import ImageList, Row, label_of, side_in, side_of
+from study.data.readers.labels import BLANKS, spellings, tidy
 from study.data.readers.locator import Locator
 from study.data.readers.sheets import HEADER_WITHIN, Cells, read_sheets
-from study.data.spec import DataSpec, Role
+from study.data.readers.tree import TABLE_SUFFIXES, Tree
 from study.data.summary import Finding
-from study.data.tree import TABLE_SUFFIXES, Tree
 from study.errors import StudyError, suggestion
 
 # Each role's usual headings, the most telling first.
@@ -62,7 +62,7 @@ class _Table:
         )
 
 
-def read_tables(tree: Tree, files: list[str], spec: DataSpec) -> Manifest | None:
+def read_tables(tree: Tree, files: list[str], spec: DataSpec) -> ImageList | None:
     suffixes = (*TABLE_SUFFIXES, ".txt") if tree.named else TABLE_SUFFIXES
     tables, refusals = [], {}
     for file in (file for file in files if file.lower().endswith(suffixes)):
@@ -71,14 +71,20 @@ def read_tables(tree: Tree, files: list[str], spec: DataSpec) -> Manifest | None
         except StudyError as error:
             refusals[file] = error
     for file, refusal in refusals.items():
-        # Publishers ship other tables beside class folders. One that is meant to hold the labels must not be passed by.
-        if tree.named or (all(t.side for t in tables) and side_in(file) if tables else _is_meant(tree, file, spec)):
+        if tree.named:
             raise refusal
-    manifest = _read(tree, tables, spec) if tables else read_folders(tree, [], spec) if refusals else None
-    if manifest and refusals:
+        # Publishers ship other tables beside class folders. One that is meant to hold the labels must not be passed by.
+        if tables:
+            is_needed = all(table.side for table in tables) and bool(side_in(file))  # There is one table per split.
+        else:
+            is_needed = _is_meant(tree, file, spec)
+        if is_needed:
+            raise refusal
+    listed = _read(tree, tables, spec) if tables else read_folders(tree, [], spec) if refusals else None
+    if listed and refusals:
         message = f"Tables with no readable image and label columns, not used: {len(refusals)}."
-        manifest.findings.append(Finding("unused_tables", "warning", message, len(refusals)))
-    return manifest
+        listed.findings.append(Finding("unused_tables", "warning", message, len(refusals)))
+    return listed
 
 
 def _is_meant(tree: Tree, file: str, spec: DataSpec) -> bool:
@@ -144,15 +150,15 @@ def _columns(table: _Table, role: Role, names: list[str], stated: list[str] | No
     return [headings.index(name) for name in (present if stated and role == "label" else present[:1])]
 
 
-def _read(tree: Tree, tables: list[_Table], spec: DataSpec) -> Manifest:
+def _read(tree: Tree, tables: list[_Table], spec: DataSpec) -> ImageList:
     sides = [table.side for table in tables]
     if len(tables) > 1 and not (all(sides) and len(set(sides)) == len(sides)):
         names = ", ".join(table.name for table in tables)
         raise StudyError(
-            f"The data must have one label table, or one a split, and has {names}; name one as data.table."
+            f"The data must have one label table, or one per split, and has {names}; name one as data.table."
         )
-    manifest = Manifest("label table", tree.root, multilabel=len(tables[0].columns["label"]) > 1)
-    locator = Locator(tree, manifest)
+    listed = ImageList("label table", tree.root, multilabel=len(tables[0].columns["label"]) > 1)
+    locator = Locator(tree, listed)
     for table in tables:
         _add_rows(table, locator)
     if not any(any(row) for table in tables for row in table.cells[table.start :]):
@@ -160,27 +166,27 @@ def _read(tree: Tree, tables: list[_Table], spec: DataSpec) -> Manifest:
     locator.finish()
     if not tables[0].columns["label"]:
         by_folder = _folder_labels(tree.root, tree.images)
-        manifest.entries = [
+        listed.entries = [
             row._replace(label=own.label, official=row.official or own.official)
             if (own := by_folder.get(row.image))
             else row
-            for row in manifest.entries
+            for row in listed.entries
         ]
-        manifest.note("folder_labels", 1, "The table has no label column, so the folders' names are the labels.")
+        listed.note("folder_labels", 1, "The table has no label column, so the folders' names are the labels.")
     if "patient" not in spec.columns and not any(table.columns["patient"] for table in tables):
-        _add_folder_patients(manifest)
-    manifest.entries = _one_spelling(manifest.entries)
-    return manifest
+        _add_folder_patients(listed)
+    listed.entries = _one_spelling(listed.entries)
+    return listed
 
 
-def _add_folder_patients(manifest: Manifest) -> None:
+def _add_folder_patients(listed: ImageList) -> None:
     """Only where the layout is `<class>/<patient>`: an outer folder is named as a label, or each has its own."""
-    by_folder = _folder_labels(manifest.root, [row.image for row in manifest.entries])
-    pairs = Counter((by_folder[row.image].label, row.label.casefold()) for row in manifest.entries if by_folder)
+    by_folder = _folder_labels(listed.root, [row.image for row in listed.entries])
+    pairs = Counter((by_folder[row.image].label, row.label.casefold()) for row in listed.entries if by_folder)
     usual = {folder: label for (folder, label), _ in reversed(pairs.most_common())}
     if any(folder.casefold() == label for folder, label in pairs) or 0 < len(set(usual.values())) == len(usual):
-        manifest.entries = [row._replace(patient=by_folder[row.image].patient) for row in manifest.entries]
-        note_patient_folders(manifest)
+        listed.entries = [row._replace(patient=by_folder[row.image].patient) for row in listed.entries]
+        note_patient_folders(listed)
 
 
 def _add_rows(table: _Table, locator: Locator) -> None:
@@ -201,7 +207,7 @@ def _add_rows(table: _Table, locator: Locator) -> None:
             label = label_of(name for name, tick in ticks.items() if tick)
             cause = next((f"{name} must be 0 or 1" for name, tick in ticks.items() if tick is None), None)
         if cause:
-            locator.manifest.faults.append(Fault("bad row", f"{table.name}, row {line}", cause))
+            locator.listed.faults.append(Fault("bad row", f"{table.name}, row {line}", cause))
         else:
             official = side_of(split) if split else side
             locator.add(Row(image, label, _known(patient), official, _known(source)), table.file, line)

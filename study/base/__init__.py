@@ -1,0 +1,1 @@
+"""Plumbing that every stage uses: hashing, atomic files, child processes and progress bars."""

@@ -1,0 +1,124 @@
+"""Finds the source files that a module runs, and fingerprints them. Comments and docstrings do not count."""
+
+import ast
+import functools
+import importlib.util
+import shutil
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from study.base.hashing import digest
+
+_OURS = ("study", "trainables")
+_ENGINE = ("trainables.engine.loop", "trainables.engine.lanes", "trainables.engine.parallel")
+
+
+def training_code(method: type) -> str:
+    """The fingerprint of all the code that decides a fit of `method`."""
+    return code_digest(method.__module__, *_ENGINE)
+
+
+@functools.cache
+def code_digest(*modules: str) -> str:
+    """Cached, since a process goes on running the code that it first imported."""
+    return digest({name: _read(path)[0] for name, path in source_files(*modules).items()})
+
+
+def source_files(*modules: str) -> dict[str, Path]:
+    """`modules`, their parent packages and all that these import, at any depth, apart from installed libraries."""
+    own = {"trainables", *(name.partition(".")[0] for name in modules)}
+    found: dict[str, Path] = {}
+    waiting = list(modules)
+    while waiting:
+        name = waiting.pop()
+        if "." in name and name not in found:
+            waiting.append(name.rpartition(".")[0])
+        if name not in found and (path := _locate(name, own)):
+            found[name] = path
+            package = name if path.name == "__init__.py" else name.rpartition(".")[0]
+            waiting += (importlib.util.resolve_name(imported, package) for imported in _read(path)[1])
+    return found
+
+
+def own_sources(*modules: str) -> dict[str, Path]:
+    """The user's own files among those that `modules` need."""
+    found = sorted(source_files(*modules).items())
+    return {name: path for name, path in found if name.partition(".")[0] not in _OURS}
+
+
+def copy_sources(sources: Mapping[str, Path], target: Path) -> None:
+    """Lay the modules out under `target`, ready to import."""
+    for name, source in sources.items():
+        copy = target / file_name(name, source)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, copy)
+
+
+def file_name(module: str, source: Path) -> str:
+    return module.replace(".", "/") + ("/__init__.py" if source.name == "__init__.py" else ".py")
+
+
+def import_from(folder: str | Path) -> None:
+    """Make the modules in `folder` importable. A study's own methods are kept beside its file."""
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
+def _locate(name: str, own: set[str]) -> Path | None:
+    top, *rest = name.split(".")
+    if top in sys.stdlib_module_names or (spec := importlib.util.find_spec(top)) is None:
+        return None
+    if spec.submodule_search_locations:
+        places = [Path(folder, *rest) for folder in spec.submodule_search_locations]
+        paths = [path for place in places for path in (place / "__init__.py", place.with_suffix(".py"))]
+    else:
+        paths = [Path(spec.origin)] if spec.origin and not rest else []
+    path = next((path for path in paths if path.suffix == ".py" and path.is_file()), None)
+    installed = path and ("site-packages" in path.parts or path.is_relative_to(sysconfig.get_path("purelib")))
+    return None if installed and top not in own else path
+
+
+@functools.cache
+def _read(path: Path) -> tuple[str, tuple[str, ...]]:
+    """A fingerprint of a file's code, and the names that it imports."""
+    tree = ast.parse(path.read_bytes())
+    for node in ast.walk(tree):
+        if isinstance(body := getattr(node, "body", None), list):
+            body[:] = filter(_runs, body)
+    return digest(_canonical(tree)), tuple(_imports(tree))
+
+
+def _runs(statement: ast.stmt) -> bool:
+    """False for a docstring, and for imports that only type checkers see."""
+    match statement:
+        case ast.Expr(value=ast.Constant()) | ast.If(test=ast.Name(id="TYPE_CHECKING"), orelse=[]):
+            return False
+    return True
+
+
+def _canonical(node: object) -> object:
+    """The same in every Python version, which `ast.unparse` and `ast.dump` are not. New versions add empty fields."""
+    if isinstance(node, ast.AST):
+        parts = {name: _canonical(value) for name, value in ast.iter_fields(node) if value not in (None, [])}
+        return [type(node).__name__, parts]
+    if isinstance(node, list):
+        return [_canonical(item) for item in node]
+    return repr(node)
+
+
+def _imports(tree: ast.AST) -> Iterator[str]:
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(
+                func=ast.Attribute(attr="import_module") | ast.Name(id="import_module"),
+                args=[ast.Constant(value=str(name)), *_],
+            ):
+                yield name
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = "." * node.level + (node.module or "")
+            yield base
+            yield from (f"{base}{'.' if node.module else ''}{alias.name}" for alias in node.names)

@@ -1,0 +1,1 @@
+"""The command line. Text from users is never treated as markup."""

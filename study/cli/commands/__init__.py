@@ -1,0 +1,1 @@
+"""One module per subcommand, each with a `command`. They import late, so that `--help` answers at once."""

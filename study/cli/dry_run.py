@@ -1,0 +1,54 @@
+"""What `--dry-run` prints."""
+
+import json
+from collections import Counter
+from dataclasses import asdict
+from datetime import timedelta
+
+from rich import box
+from rich.table import Table
+
+from study.execution.driver_client import find_address
+from study.plan.planned import PlannedStudy
+from study.runner.display import Display, new_console
+from study.runner.estimate import estimate
+from study.runner.session import Session
+
+
+def show_dry_run(planned: PlannedStudy, address: str | None, as_json: bool) -> None:
+    watcher = planned.watcher()
+    planned.check(watcher.unfinished())
+    if as_json:
+        about = {"study": planned.plan.name, "synthetic": planned.plan.synthetic}
+        print(json.dumps(about | asdict(planned.counts(watcher))))
+        return
+    session = Session(planned, Display(planned.folder, quiet=False), find_address(address))
+    try:
+        _show(session.settle_precision(planned), session)
+    finally:
+        session.stop_ray()
+
+
+def _show(planned: PlannedStudy, session: Session) -> None:
+    plan, watcher, console = planned.plan, planned.watcher(), new_console()
+    session.display.introduce(plan, planned.counts(watcher))
+    trials = Counter(trial.cell for trial in plan.trials)
+    cached = Counter(trial.cell for trial in plan.trials if watcher.states[trial.fit].status == "finished")
+    table = Table("cell", "trials", "cached", box=box.SIMPLE_HEAD)
+    for cell in plan.cells.values():
+        table.add_row(cell.name, str(trials[cell.id]), str(cached[cell.id]))
+    console.print(table)
+    if plan.spec.search and not any("candidate" in cell.axes for cell in plan.cells.values()):
+        search = plan.spec.search
+        console.print(
+            f"First each cell gets {search.trials} search trials, and its best {search.confirm} take its place."
+        )
+        console.print("The estimate takes each range's low end, and supposes that no trial is stopped early.")
+    if watcher.unfinished():
+        with console.status("Timing a few steps of each shape"):
+            cost = estimate(planned, session)
+        console.print(
+            f"On {cost.hardware}; {cost.at_once} at once. Estimate: "
+            f"{timedelta(seconds=round(cost.seconds))}, "
+            f"{cost.memory_bytes / 1e9:.1f} GB of memory, {cost.disk_bytes / 1e9:.2f} GB of disk"
+        )

@@ -1,1 +1,0 @@
-"""One module a subcommand, each with a `command`. They import late, so that `--help` answers at once."""

@@ -1,0 +1,1 @@
+"""Finds duplicates, leaks and shortcuts, and the groups that a split must keep together."""

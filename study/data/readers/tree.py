@@ -1,0 +1,90 @@
+"""The files under a folder, sorted into images and the rest."""
+
+import os
+import re
+from collections import Counter
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from study.base.hashing import digest
+from study.data.images.decode import HEAD, VOLUME_SUFFIXES, looks_like_image
+from study.store.cache import Arrays, Cache, stamp
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet")
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".gif", ".webp", ".jp2", ".dcm", ".dicom")
+
+_NEVER_IMAGES = (*TABLE_SUFFIXES, ".txt", ".xml", ".json", ".md", ".pdf", ".zip", ".npz", ".yaml", "dicomdir")
+_MASK = re.compile(r"(^|/)(mask|([^/]*[ _-])?masks)/|_mask(_\d+)?\.\w+$")
+_HIDDEN = re.compile(r"(^|/)(\.|~\$|__macosx/|thumbs\.db$|desktop\.ini$)")
+
+
+class Tree:
+    """Paths are relative to `root`, with forward slashes, and sorted. The folder is walked on first use."""
+
+    def __init__(self, root: Path, cache: Cache | None = None) -> None:
+        self.root, self.cache = root, cache
+        self.named = False  # Whether the user has named the label files, which must then be used.
+
+    @cached_property
+    def images(self) -> list[str]:
+        """Whatever has an image's suffix, and the files of unknown suffix that begin as an image does."""
+        unknown = self._kinds["unknown"]
+
+        def sniff() -> Arrays:
+            return {"is_image": np.array([_begins_as_image(self.root / name) for name in unknown], bool)}
+
+        entry = self.cache.remember(digest(stamp(self.root, unknown)), sniff) if self.cache and unknown else sniff()
+        return sorted(
+            self._kinds["image"] + [name for name, yes in zip(unknown, entry["is_image"], strict=True) if yes]
+        )
+
+    @property
+    def walked(self) -> bool:
+        return "_kinds" in vars(self)
+
+    def documents(self, *suffixes: str) -> list[str]:
+        return [name for name in self._kinds["document"] if name.lower().endswith(suffixes)]
+
+    def left_out(self) -> Counter[str]:
+        kinds = self._kinds
+        strangers = len(kinds["image"]) + len(kinds["unknown"]) - len(self.images)
+        return +Counter({"masks": len(kinds["mask"]), "hidden files": len(kinds["hidden"]), "other files": strangers})
+
+    @cached_property
+    def _kinds(self) -> dict[str, list[str]]:
+        kinds: dict[str, list[str]] = {kind: [] for kind in ("hidden", "document", "mask", "image", "unknown")}
+        for name in sorted(self._walk(self.root.resolve(), "", ())):
+            lower = name.lower()
+            if _HIDDEN.search(lower):
+                kinds["hidden"].append(name)
+            elif lower.endswith(_NEVER_IMAGES):
+                kinds["document"].append(name)
+            elif "mask" in lower and _MASK.search(lower):
+                kinds["mask"].append(name)
+            else:
+                kinds["image" if lower.endswith(IMAGE_SUFFIXES + VOLUME_SUFFIXES) else "unknown"].append(name)
+        return kinds
+
+    def _walk(self, folder: Path, prefix: str, above: tuple[Path, ...]) -> list[str]:
+        """Follows links, but not in a circle, and not into a folder of results that lies among the data."""
+        names, trail = [], (*above, folder)
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.name.startswith(".") or not entry.is_dir():
+                    names.append(prefix + entry.name)
+                elif (inner := Path(entry.path).resolve()) not in trail and not self._holds_results(inner):
+                    names += self._walk(inner, f"{prefix}{entry.name}/", trail)
+        return names
+
+    def _holds_results(self, folder: Path) -> bool:
+        is_ours = self.cache is not None and self.cache.folder.resolve().is_relative_to(folder)
+        return is_ours or (folder / "store" / "splits").is_dir()
+
+
+def _begins_as_image(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return looks_like_image(file.read(HEAD))

@@ -1,0 +1,1 @@
+"""From cells and data to the fits that a study needs."""

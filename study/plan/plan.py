@@ -1,0 +1,73 @@
+"""What a study consists of. Saved in the study's folder, it lets any process read the results from the store."""
+
+import contextlib
+import functools
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel
+
+from study.base.atomic import write_text
+from study.config.sections import StudySpec
+from study.data.summary import DataSummary
+from study.errors import StudyError
+from study.plan.fit import Fit
+from study.store.output import PLAN, StudyFolder
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Cell:
+    """`axes` has the value or arm on each axis, and `params` every parameter that has an effect."""
+
+    id: str
+    name: str
+    axes: dict[str, Any]
+    params: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`cell` is a cell's id and `fit` a fit's key. `repeat` counts folds too."""
+
+    id: str
+    cell: str
+    repeat: int
+    fit: str
+
+
+class Plan(BaseModel):
+    """`imports` is the folder of the study's own methods. `precision` is what `precision: auto` means in this study."""
+
+    format: int = FORMAT
+    name: str
+    spec: StudySpec
+    synthetic: bool
+    imports: str
+    data: DataSummary
+    cells: dict[str, Cell]
+    trials: list[Trial]
+    fits: dict[str, Fit]
+    precision: str | None = None
+
+    @classmethod
+    def load(cls, folder: StudyFolder, name: str = PLAN) -> "Plan":
+        with contextlib.suppress(ValueError):
+            if (plan := cls.model_validate_json((folder.path / name).read_bytes())).format <= FORMAT:
+                return plan
+        raise StudyError(f"The plan in {folder.location} is damaged, or from a newer medsweep; run that study again.")
+
+    def save(self, folder: StudyFolder, name: str = PLAN) -> None:
+        write_text(folder.path / name, self.model_dump_json())
+
+    @functools.cached_property
+    def trials_by_fit(self) -> dict[str, list[Trial]]:
+        found = defaultdict(list)
+        for trial in self.trials:
+            found[trial.fit].append(trial)
+        return found
+
+    def trial_name(self, trial: Trial) -> str:
+        return f"{self.cells[trial.cell].name} · repeat {trial.repeat}"

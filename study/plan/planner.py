@@ -1,0 +1,156 @@
+"""Joins a study's cells to its data. The result is its trials, and the fits behind them with their keys."""
+
+import dataclasses
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from study.base.hashing import digest
+from study.base.source_code import training_code
+from study.config.grid import GridPoint
+from study.config.params import Common, Settings
+from study.config.pretraining import pretraining_of
+from study.config.sections import PretrainingSpec, StudySpec
+from study.data.dataset import Dataset
+from study.data.splits import Split, make_split
+from study.errors import StudyError, require_known
+from study.plan.fit import Fit, recipe_of
+from study.plan.plan import Cell, Plan, Trial
+from study.plan.weights import PretrainedWeights, find_weights
+from study.store.output import StudyFolder
+from trainables import Task, Training
+from trainables.engine.samplers import check_sampler
+from trainables.engine.schedule import Schedule
+from trainables.metrics import metric_names
+
+
+@dataclass
+class Planner:
+    """Makes plans for one study. Wherever `pretraining` is None below, the study's own data is meant.
+
+    Attributes:
+        points: The cells of the grid.
+        datasets: The study's own data under None, and each pretraining's under its name.
+        home: The folder of the study file.
+        precision: What `precision: auto` stands for.
+        splits: The study's splits that were drawn so far, by protocol and repeat.
+        weights: The pretrained weights that the plans so far need, by key.
+    """
+
+    spec: StudySpec
+    points: list[GridPoint]
+    datasets: dict[str | None, Dataset]
+    folder: StudyFolder
+    home: Path
+    synthetic: bool
+    precision: str
+    splits: dict[tuple[str, int], Split] = field(default_factory=dict)
+    weights: dict[str, PretrainedWeights] = field(default_factory=dict)
+    _stored_splits: dict[tuple, tuple[str, Split]] = field(default_factory=dict)
+
+    def plan(self, points: Iterable[GridPoint], repeats: int | None = None) -> Plan:
+        repeats = repeats or self.spec.repeats * (self.spec.split.folds or 1)
+        cells: dict[str, Cell] = {}
+        trials: list[Trial] = []
+        fits: dict[str, Fit] = {}
+        for point in points:
+            settings = point.settings.with_precision(self.precision)
+            keys = [self._add_fit(fits, settings, n, f"{point.name} · repeat {n}") for n in range(repeats)]
+            cell = Cell(digest(point.axes, settings.params, keys[0])[:10], point.name, point.axes, settings.params)
+            cells[cell.id] = cell
+            trials += [Trial(f"{cell.id}-{n}-{digest(key)[:4]}", cell.id, n, key) for n, key in enumerate(keys)]
+        return Plan(
+            name=self.folder.name,
+            spec=self.spec,
+            synthetic=self.synthetic,
+            imports=str(self.home),
+            data=self.datasets[None].summary,
+            cells=cells,
+            trials=trials,
+            fits=fits,
+            precision=self.precision,
+        )
+
+    def with_precision(self, precision: str) -> "Planner":
+        return replace(self, precision=precision)
+
+    def _add_fit(
+        self, fits: dict[str, Fit], settings: Settings, repeat: int, name: str, pretraining: str | None = None
+    ) -> str:
+        """Add the fit to `fits`, after any pretraining that it awaits, and return its key."""
+        method, config = settings.method, settings.config
+        dataset = self.datasets[pretraining]
+        data = dataset.summary
+        select = self._section(pretraining).select
+        require_known(select, metric_names(data.classes), "select must be a metric")
+        pixels = dataset.pixels[config.view()]
+        task = Task(data.classes, pixels.channels, data.positive, data.multilabel)
+        split_key, split = self._split(pretraining, settings.common, repeat)
+        try:
+            cases = int(method.learns_from(config, task, dataset.labels[split.train]).sum())
+            steps = Schedule.of(config, cases).steps
+            if isinstance(config, Training):
+                check_sampler(config, task)
+        except ValueError as error:
+            raise StudyError(f"For {name}, {error}.") from None
+        start, awaits = self._pretrained_weights(fits, settings)
+        recipe: dict[str, Any] = {
+            "method": f"{method.__module__}:{method.__qualname__}",
+            "params": settings.training,
+            "task": {key: value for key, value in dataclasses.asdict(task).items() if key != "start"},
+            "pixels": pixels.key,
+            "split": split_key,
+            "seed": self.spec.seed + repeat,
+        }
+        code = training_code(method)
+        recipe_hash = digest(recipe, select if method.selects_epoch else None, start and recipe_of(start))
+        key = f"{recipe_hash}-{digest(code, start)[:12]}"
+        work = config.work() * (steps * config.images_per_step() + len(dataset.labels))
+        if key not in fits:
+            fits[key] = Fit(
+                key,
+                name,
+                **recipe,
+                select=select,
+                start=start,
+                awaits=awaits,
+                code=code,
+                steps=steps,
+                work=work,
+                workers=settings.common.workers,
+            )
+        return key
+
+    def _section(self, pretraining: str | None) -> StudySpec | PretrainingSpec:
+        return self.spec if pretraining is None else self.spec.pretraining[pretraining]
+
+    def _split(self, pretraining: str | None, common: Common, repeat: int) -> tuple[str, Split]:
+        """The split and its key. It is put in the store, for the workers."""
+        identity = (pretraining, common.protocol, common.train_fraction, repeat)
+        if identity not in self._stored_splits:
+            dataset, store = self.datasets[pretraining], self.folder.output.store
+            rule = self._section(pretraining).split
+            split = make_split(dataset, rule, common.protocol, self.spec.seed, repeat, bool(self.spec.search))
+            if pretraining is None:
+                self.splits[common.protocol, repeat] = split
+            split = split.with_train_fraction(common.train_fraction, dataset, self.spec.seed + repeat)
+            arrays = {"labels": dataset.labels, "offsets": dataset.offsets, **vars(split)}
+            key = digest(*arrays.values())
+            if store.read("splits", key) is None:
+                store.write("splits", key, {}, arrays)
+            self._stored_splits[identity] = key, split
+        return self._stored_splits[identity]
+
+    def _pretrained_weights(self, fits: dict[str, Fit], settings: Settings) -> tuple[str | None, bool]:
+        """Their key, and whether they come from another fit."""
+        backbone = settings.backbone
+        if backbone is None or backbone.weights == "none":
+            return None, False
+        if backbone.weights in self.spec.pretraining:
+            own = pretraining_of(settings, self.spec).with_precision(self.precision)
+            name = f"pretraining {backbone.name} on {backbone.weights}"
+            return self._add_fit(fits, own, 0, name, backbone.weights), True
+        weights = find_weights(backbone, settings.config.image_size, self.home, self.spec.pretraining)
+        self.weights[weights.key] = weights
+        return weights.key, False

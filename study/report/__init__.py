@@ -1,0 +1,1 @@
+"""From numbers to sentences, tables and charts."""

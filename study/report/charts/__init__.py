@@ -1,0 +1,1 @@
+"""Computes what each chart shows. The `dashboards` package draws them."""

@@ -1,0 +1,59 @@
+"""Gathers what the report says."""
+
+from dashboards.content import Overview, Report, Table
+from study.analysis.caveats import caveats
+from study.analysis.results import Results
+from study.config.value_text import value_text
+from study.report.answer import answer
+from study.report.charts.all_charts import all_charts
+from study.report.tables import all_tables, failures_table
+
+
+def build_report(results: Results) -> Report:
+    plan, data = results.plan, results.plan.data
+    overview = Overview(
+        name=plan.name,
+        description=plan.spec.description,
+        answer=answer(results),
+        caveats=caveats(plan, plan.cells.values()),
+        trials=len(plan.trials),
+        finished=sum(map(len, results.finished.values())),
+    )
+    tables: list[Table] = [*all_tables(results), *filter(None, [failures_table(results)])]
+    classes = ", ".join(f"{name} {count:,}" for name, count in data.counts.items())
+    return Report(
+        overview,
+        tables,
+        all_charts(results),
+        data=f"{data.name}: {data.images:,} images in {data.groups:,} groups ({classes}).",
+        findings=[(finding.severity, finding.message) for finding in data.findings],
+        details=_details(results),
+    )
+
+
+def _details(results: Results) -> dict[str, str]:
+    """How the study was run."""
+    plan = results.plan
+    details = {}
+    for protocol, splits in results.splits.groupby("protocol"):
+        sizes = splits["split"].value_counts() / splits["repeat"].nunique()
+        kind = "one test set" if results.designs[str(protocol)].fixed_test else "a new test set each"
+        parts = ", ".join(f"{sizes.get(part, 0):,.0f} {part}" for part in ("train", "val", "test"))
+        details[f"Split ({protocol})"] = f"{parts} images on average; {results.repeats} repeats with {kind}"
+    details["Chosen on"] = f"validation {plan.spec.select}"
+
+    values: dict[str, set[str]] = {}
+    for cell in plan.cells.values():
+        for name, value in cell.params.items():
+            # A weights file is shown by its name, since its folder may be private.
+            values.setdefault(name, set()).add(value_text(value).rpartition("/")[2])
+    details["Fixed parameters"] = ", ".join(f"{name}={min(seen)}" for name, seen in values.items() if len(seen) == 1)
+
+    origins: dict[str, set[str]] = {}
+    for result in results.by_trial.values():
+        for name, value in result.record.provenance.items() if result.record else ():
+            origins.setdefault(name, set()).add(value)
+    versions = (f"{n.removeprefix('version.')} {', '.join(sorted(v))}" for n, v in origins.items() if "version." in n)
+    details |= {"Hardware": "; ".join(sorted(origins.get("hardware", ()))), "Versions": "; ".join(versions)}
+    details |= {"Seed": str(plan.spec.seed), "Data fingerprint": plan.data.fingerprint}
+    return {name: text for name, text in details.items() if text}

@@ -1,0 +1,285 @@
+"""The tables that people read, all text, for the console, Markdown, LaTeX and the report alike."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from dashboards.content import Table
+from study.analysis.caveats import caveats
+from study.analysis.comparisons import Comparison
+from study.analysis.matching import is_leaky
+from study.analysis.paper import differences, figures_beside, judge_claims
+from study.analysis.results import Results
+from study.analysis.selection import best_cell
+from study.analysis.statistics import ALPHA, MOST_REPEATS, POWER, moments
+from study.config.metric_names import clinical_names
+from study.config.sections import CANDIDATE, Selector, choices
+from study.config.value_text import setting_name, value_text
+from study.plan.plan import Cell
+from study.report.answer import baseline_name
+
+_MOST_COLUMNS = 12
+
+
+def all_tables(results: Results) -> list[Table]:
+    """The summary and the comparisons, and those others that the study has rows for."""
+    optional = [pivot_table(results), clinical_table(results), *paper_tables(results)]
+    return [comparisons_table(results), summary_table(results), *(table for table in optional if table and table.rows)]
+
+
+def headline_metrics(results: Results) -> list[str]:
+    """Macro averages are followed by the class that matters."""
+    spec, data = results.plan.spec, results.plan.data
+    metrics = [spec.select, *spec.analysis.metrics]
+    if data.positive is not None and len(data.classes) > 2:
+        metrics += [f"{name}_{data.classes[data.positive]}" for name in ("precision", "sensitivity")]
+    return list(dict.fromkeys(metrics))
+
+
+def summary_table(results: Results, metrics: Sequence[str] | None = None) -> Table:
+    metrics, cells = metrics or headline_metrics(results), list(results.plan.cells.values())
+    search = results.plan.spec.search
+    searched = [name for name in search.space if name not in results.axes] if search else []
+    rows = [
+        [
+            *_labels(results, cell),
+            *(_setting(cell.params[name]) if name in cell.params else "" for name in searched),
+            _count(results, cell, failed),
+            _weights(weights),
+            *(_score(results, cell, metric) for metric in metrics),
+        ]
+        for cell, failed, weights in zip(cells, results.summary["failed"], results.summary["parameters"], strict=True)
+    ]
+    leaders = {best.id for protocol in results.protocols if (best := best_cell(results, protocol))}
+    marked = [row for row, cell in enumerate(cells) if cell.id in leaders] if len(cells) > 1 else []
+    return Table(
+        name="summary",
+        title="Test scores, mean ± s.d. over repeats",
+        header=[*_label_names(results), *searched, "n", "model size", *map(metric_title, metrics)],
+        rows=rows,
+        labels=len(_label_names(results)),
+        marked=marked,
+        caveats=caveats(results.plan, cells),
+        notes=[_averaging(results), *(["Bold: the leader on validation."] if marked else [])],
+    )
+
+
+def comparisons_table(results: Results, brief: bool = False) -> Table:
+    compared, spec = results.compared, results.plan.spec
+    columns = {
+        "n": lambda row: str(row.n),
+        "difference": lambda row: _number(row.difference, "+.3f"),
+        "95% interval": lambda row: _span(row.low, row.high),
+        "p": lambda row: _p(row.p),
+        "p (Holm)": lambda row: _p(row.p_adjusted),
+        "verdict": lambda row: row.verdict,
+        "by patients": lambda row: _span(row.bootstrap_low, row.bootstrap_high),
+        "unpaired p": lambda row: _p(row.p_unpaired),
+        "detectable": lambda row: _number(row.detectable) if not row.detectable >= 1 else "none",
+        "repeats needed": _repeats,
+    }
+    if brief:
+        columns = {name: columns[name] for name in ("difference", "95% interval", "p (Holm)")}
+        columns["verdict"] = lambda row: row.verdict.partition(":")[0]
+    notes = [
+        _test_note(results),
+        "By patients: the 95% interval from resampling patients, with the trained models held fixed.",
+        "Unpaired p: the t-test that papers use; it ignores shared data, is not adjusted, and decides nothing.",
+        f"Detectable: the smallest difference found with {POWER:.0%} power. Repeats needed: to detect the difference "
+        f"seen, or {spec.analysis.margin:g} if that is larger.",
+    ]
+    baselines = {baseline_name(row) for row in compared}
+    if len(baselines) > 1:
+        columns = {"against": baseline_name, **columns}
+    against = min(baselines) if len(baselines) == 1 else "the baseline"
+    return Table(
+        name="comparisons",
+        title=f"Difference from {against} in test {metric_title(spec.select)}",
+        header=[*_label_names(results), *columns],
+        rows=[[*_labels(results, row.cell), *(text(row) for text in columns.values())] for row in compared],
+        labels=len(_label_names(results)) + (len(baselines) > 1),
+        marked=[index for index, row in enumerate(compared) if row.decided],
+        caveats=caveats(results.plan, (cell for row in compared for cell in (row.cell, row.baseline))),
+        notes=notes if compared else ["No cell of this run has a baseline to be compared with."],
+    )
+
+
+def _test_note(results: Results) -> str:
+    if all(design.fixed_test for design in results.designs.values()):
+        test = "a paired t-test that adds the variance over patients, since all repeats share one test set"
+    else:
+        test = "a paired t-test with the Nadeau–Bengio correction"
+    return f"Interval and p: {test}. The verdict is that of Holm's p at {ALPHA:g}; the interval is not adjusted."
+
+
+def pivot_table(results: Results) -> Table | None:
+    """One axis across and the others down, as papers print a grid."""
+    spec, axes = results.plan.spec, results.varying
+    narrow = [name for name in axes if len(results.axes[name]) <= _MOST_COLUMNS]
+    if len(axes) < 2 or not narrow:
+        return None
+    across = next(name for name in (spec.analysis.columns, *spec.baseline, narrow[-1]) if name in narrow)
+    down = [name for name in axes if name != across]
+    decided = {row.cell.id for row in results.compared if row.decided}
+    rows: dict[tuple, dict[object, str]] = {}
+    for cell in results.grid_cells:
+        n = len(results.finished[cell.id])
+        text = _score(results, cell, spec.select) + "*" * (cell.id in decided)
+        text += f" (n={n})" if n < results.repeats else ""
+        rows.setdefault(tuple(cell.axes[name] for name in down), {})[cell.axes[across]] = text.strip()
+    values = results.axes[across]
+    return Table(
+        name="pivot",
+        title=f"Test {spec.select} by {' and '.join(axes)}, mean ± s.d. of {results.repeats}",
+        header=[*down, *(_leaky(across, value, setting_name(across, value)) for value in values)],
+        rows=[
+            [*(_leaky(n, v, value_text(v)) for n, v in zip(down, key, strict=True)), *(row.get(v, "") for v in values)]
+            for key, row in rows.items()
+        ],
+        labels=len(down),
+        caveats=caveats(results.plan, results.grid_cells),
+        notes=[f"* Differs from its baseline (Holm's p below {ALPHA:g})."] if decided else [],
+    )
+
+
+def clinical_table(results: Results) -> Table | None:
+    plan = results.plan
+    measured = {name for trials in results.finished.values() for trial in trials.values() for name in trial.metrics}
+    skipped = ("patient_precision", "patient_f1", "patient_average_precision")
+    metrics = [name for name in clinical_names() if f"test_{name}" in measured and name not in skipped]
+    if not metrics:
+        return None
+    notes = []
+    if plan.data.positive is not None:
+        notes.append(
+            f"At threshold: {plan.data.classes[plan.data.positive]} against the rest, where each trial's threshold "
+            f"reaches a specificity of {plan.spec.analysis.specificity:g} on validation."
+        )
+    if "patient_accuracy" in metrics:
+        notes.append("By patient: each patient's test images count as one case.")
+    return Table(
+        name="clinical",
+        title="Clinical test scores, mean ± s.d. over repeats",
+        header=[*_label_names(results), "n", *map(metric_title, metrics)],
+        rows=[
+            [*_labels(results, cell), _count(results, cell), *(_score(results, cell, name) for name in metrics)]
+            for cell in results.grid_cells
+        ],
+        labels=len(_label_names(results)),
+        caveats=caveats(plan, results.grid_cells),
+        notes=notes,
+    )
+
+
+def paper_tables(results: Results) -> list[Table]:
+    if (paper := results.plan.spec.paper) is None:
+        return []
+    warnings = [*caveats(results.plan, results.grid_cells), *differences(results, paper)]
+    claims = [
+        [row.claim.text + (" (by_image, leaky)" if row.protocol == "by_image" else ""), row.verdict, row.reason]
+        for row in judge_claims(results, paper)
+    ]
+    figures = []
+    for row in figures_beside(results, paper):
+        figure = row.figure
+        name = figure.system or (row.cell.name if row.cell else _selector_name(figure.cell))
+        name += f" over {_selector_name(figure.over)}" if figure.over else ""
+        name += " (leaky)" if row.cell and is_leaky(row.cell) else ""
+        form = "+.3f" if figure.over else ".3f"
+        ours = _number(row.ours, form) if row.cell else "not run"
+        figures.append([name, metric_title(row.metric), figure.source, format(figure.scores[row.metric], form), ours])
+    return [
+        Table("claims", f"Claims of “{paper.title}”", ["claim", "verdict", "evidence"], claims, 3, caveats=warnings),
+        Table(
+            "paper",
+            f"Figures of “{paper.title}”, beside ours",
+            ["cell", "metric", "source", "paper", "ours"],
+            figures,
+            labels=3,
+            caveats=warnings,
+        ),
+    ]
+
+
+def failures_table(results: Results) -> Table | None:
+    failed = [result for result in results.by_trial.values() if result.status == "failed"]
+    rows = [[results.plan.trial_name(result.trial), str(result.error)] for result in failed]
+    note = "Means and comparisons leave these out, which favours a cell that fails on the harder splits."
+    return Table("failures", "Failed trials", ["trial", "cause"], rows, labels=2, notes=[note]) if rows else None
+
+
+def metric_title(metric: str) -> str:
+    for prefix, ending in (("threshold_", "at threshold"), ("patient_", "by patient")):
+        if metric.startswith(prefix):
+            return f"{metric_title(metric.removeprefix(prefix))} {ending}"
+    for name, title in (("average_precision", "AP"), ("auc", "AUC"), ("f1", "F1")):
+        if metric.startswith(name):
+            metric = title + metric.removeprefix(name)
+    return metric.replace("_", " of ", 1)
+
+
+def _averaging(results: Results) -> str:
+    data = results.plan.data
+    if data.multilabel:
+        return "Accuracy counts the images whose every label is right; the other metrics are macro averages."
+    if data.positive is not None and len(data.classes) == 2:
+        return f"The positive class is {data.classes[data.positive]}."
+    return "Metrics that name no class are macro averages."
+
+
+def _label_names(results: Results) -> list[str]:
+    return list(results.axes) or ["method"]
+
+
+def _labels(results: Results, cell: Cell) -> list[str]:
+    settings = cell.params | {CANDIDATE: ""} | cell.axes
+    return [_leaky(name, settings[name], value_text(settings[name])) for name in _label_names(results)]
+
+
+def _leaky(axis: str, value: object, text: str) -> str:
+    return f"{text} (leaky)" if (axis, value) == ("protocol", "by_image") else text
+
+
+def _selector_name(selector: Selector) -> str:
+    return " · ".join("/".join(setting_name(name, v) for v in choices(values)) for name, values in selector.items())
+
+
+def _count(results: Results, cell: Cell, failed: int = 0) -> str:
+    n = len(results.finished[cell.id])
+    return str(n) if n == results.repeats else f"{n} of {results.repeats}" + (f", {failed} failed" if failed else "")
+
+
+def _score(results: Results, cell: Cell, metric: str) -> str:
+    return _mean_and_sd(results.scores(cell, f"test_{metric}").values())
+
+
+def _mean_and_sd(scores: Iterable[float]) -> str:
+    values = list(scores)
+    if undefined := sum(map(math.isnan, values)):
+        return f"undefined in {undefined}"
+    return " ± ".join(filter(None, map(_number, moments(np.array(values)))))
+
+
+def _setting(value: object) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else value_text(value)
+
+
+def _weights(count: float) -> str:
+    return f"{count / 1e6:.{1 if count >= 1e6 else 3}f} M" if count > 0 else ""
+
+
+def _number(value: float, form: str = ".3f") -> str:
+    return "" if math.isnan(value) else format(value, form)
+
+
+def _span(low: float, high: float) -> str:
+    return "" if math.isnan(low) else f"{low:+.3f} to {high:+.3f}"
+
+
+def _p(value: float) -> str:
+    return "<0.001" if value < 0.001 else _number(value)
+
+
+def _repeats(row: Comparison) -> str:
+    return f">{MOST_REPEATS}" if math.isinf(row.repeats_needed) else _number(row.repeats_needed, ".0f")

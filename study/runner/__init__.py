@@ -1,0 +1,1 @@
+"""One run from start to end, and the estimate, status and clean-up around it."""

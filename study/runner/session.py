@@ -1,0 +1,95 @@
+"""What a run holds while it lasts: the study's lock, the console, and a Ray driver that starts when first needed."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from study.base.atomic import sweep
+from study.execution.driver_client import Driver, find_address, start_driver
+from study.execution.messages import FindPrecision, Train
+from study.execution.resources import least_cpu_days, this_machine
+from study.plan.planned import PlannedStudy
+from study.plan.precision import local_precision, recorded_precision
+from study.runner.display import Display
+from study.search.cell_search import plan_study
+from study.store.filesystem import Unreachable
+from study.store.output import PLAN
+
+
+class Session:
+    """`address` is a cluster's, or None for a private Ray on this machine."""
+
+    def __init__(self, planned: PlannedStudy, display: Display, address: str | None) -> None:
+        self.display = display
+        self.address = address
+        self._folder = planned.folder
+        self._methods = planned.plan.spec.all_methods()
+        self._driver: Driver | None = None
+        self._stack = ExitStack()
+
+    def start_ray(self) -> Driver:
+        """The driver, which is started unless it is running."""
+        if self._driver is None:
+            self._driver = self._stack.enter_context(start_driver(self._folder, self.address, self._methods))
+        return self._driver
+
+    def stop_ray(self) -> None:
+        self._stack.close()
+        self._driver = None
+
+    def settle_precision(self, planned: PlannedStudy) -> PlannedStudy:
+        """On a cluster, a study's first run takes its precision from a worker, and not from the head."""
+        if self.address is None or recorded_precision(self._folder):
+            return planned
+        self.display.say("Waiting for a worker, whose hardware decides the precision.")
+        precision = self.start_ray().ask(FindPrecision(planned.plan))
+        return planned if precision == planned.plan.precision else plan_study(planned.planner.with_precision(precision))
+
+    def start_training(self, planned: PlannedStudy, keys: list[str]) -> None:
+        """Hand these fits to Ray Tune, without waiting for them."""
+        if not keys:
+            return
+        driver = self.start_ray()  # Ray starts up while the fits are made ready.
+        planned.make_ready(keys, self.display.say)
+        driver.submit(Train(planned.plan, keys))
+
+    def wait_for(self, planned: PlannedStudy, keys: list[str]) -> None:
+        """Show the progress of these fits until each has finished or failed."""
+        driver = self.start_ray()
+        watcher = planned.watcher()
+        if self.address is None:
+            self._warn_if_slow(planned, keys)
+        pause = 2 if self._folder.output.files.is_remote else 0.2 + len(keys) / 5000
+        with self.display.following(planned.plan, watcher) as refresh:
+            is_busy = True
+            while is_busy and not all(watcher.states[key].ended for key in keys):
+                time.sleep(pause)
+                is_busy = driver.busy()
+                with suppress(Unreachable):  # If it lasts, the driver says so.
+                    refresh(watcher.poll(), driver.hardware)
+
+    def _warn_if_slow(self, planned: PlannedStudy, keys: list[str]) -> None:
+        plan, here = planned.plan, this_machine()
+        if (plan.precision, local_precision(plan.spec.resources)) == ("bf16", "fp32"):
+            self.display.say(
+                "This study trains in bf16, as its first run did, and this machine has to emulate that slowly. "
+                "--set precision=fp32 trains all its cells again in float32."
+            )
+        if not here.gpus and (days := least_cpu_days([plan.fits[key] for key in keys], here.cpus)) >= 1:
+            self.display.say(f"On this machine's CPUs, this takes at least {days:,.0f} days. Try --set, or a cluster.")
+
+
+@contextmanager
+def open_session(planned: PlannedStudy, quiet: bool, address: str | None = None) -> Iterator[Session]:
+    folder = planned.folder
+    session = Session(planned, Display(folder, quiet), find_address(address))
+    waiting = f"Waiting for another run of {folder.name} in this output folder to end."
+    with folder.running(lambda: session.display.say(waiting)):
+        if not (folder.path / PLAN).exists():
+            folder.fetch()  # A search begun on another machine goes on from its journal.
+        folder.output.store.sweep()
+        sweep(folder.path)
+        try:
+            yield session
+        finally:
+            session.stop_ray()

@@ -1,0 +1,1 @@
+"""What is kept in the output folder, on a disk or in a bucket."""

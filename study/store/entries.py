@@ -1,0 +1,104 @@
+"""The store: fits and their parts, each under a key that is a hash of its content."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from study.base.atomic import sweep
+from study.store.cache import Cache
+from study.store.filesystem import Files
+from study.store.npz import Entry, pack, unpack
+from study.store.records import Checkpoint, Progress, Record
+
+Kind = Literal["records", "weights", "pictures", "checkpoints", "progress", "splits"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+_KIND_OF: dict[type[Progress], Kind] = {Progress: "progress", Checkpoint: "checkpoints", Record: "records"}
+
+
+class Store:
+    """A fit is finished once its record exists. An entry appears whole or not at all, and is missing if damaged."""
+
+    def __init__(self, location: object) -> None:
+        self.files = Files(str(location))
+        self.pixel_cache = self.files.local / "pixels"
+
+    @property
+    def location(self) -> str:
+        return self.files.location
+
+    def record(self, key: str) -> Record | None:
+        entry = self.read("records", key)
+        return Record.from_entry(entry) if entry else None
+
+    def checkpoint(self, key: str) -> Checkpoint | None:
+        entry = self.read("checkpoints", key)
+        return Checkpoint.from_entry(entry) if entry else None
+
+    def progress(self, key: str) -> Progress | None:
+        entry = self.read("progress", key)
+        return Progress.from_entry(entry) if entry else None
+
+    def save(self, key: str, state: Progress) -> None:
+        """Write a fit's progress, checkpoint or record."""
+        entry = state.to_entry()
+        self.write(_KIND_OF[type(state)], key, entry.metadata, entry.arrays)
+
+    def update_progress(self, key: str, **changes: Any) -> None:
+        self.save(key, replace(self.progress(key) or Progress(), **changes))
+
+    def drop_unfinished(self, key: str) -> None:
+        """Delete a fit's checkpoint and progress."""
+        self.delete("checkpoints", key)
+        self.delete("progress", key)
+
+    def write(self, kind: Kind, key: str, metadata: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> int:
+        """Returns the entry's size in bytes."""
+        data = pack(metadata, arrays)
+        self.files.write(f"{kind}/{key}.npz", data, durable=kind != "progress")
+        return data.nbytes
+
+    def read(self, kind: Kind, key: str) -> Entry | None:
+        """Weights that are damaged or do not match their record are deleted, so that the next run trains them again."""
+        try:
+            entry = unpack(self.files.read(f"{kind}/{key}.npz"), self.location)
+        except FileNotFoundError:
+            return None
+        record = self.record(key) if kind == "weights" else None
+        if record and not (entry and entry.metadata.get("stamp") == record.stamp):
+            self.delete(kind, key)
+            return None
+        return entry
+
+    def require(self, kind: Kind, key: str) -> Entry:
+        if (entry := self.read(kind, key)) is None:
+            raise FileNotFoundError(f"the store's {kind}/{key} is missing or damaged")
+        return entry
+
+    def keys(self, kind: Kind) -> set[str]:
+        return set(self.sizes(kind))
+
+    def sizes(self, kind: Kind) -> dict[str, int]:
+        return {name[:-4]: size for name, size in self.files.sizes(kind).items() if name.endswith(".npz")}
+
+    def delete(self, kind: Kind, key: str) -> None:
+        self.files.delete(f"{kind}/{key}.npz")
+
+    def sweep(self) -> None:
+        """Delete what killed writers left on this machine."""
+        for folder in (*KINDS, "pixels"):
+            sweep(self.files.local / folder)
+        sweep(Cache(self.pixel_cache).entries)
+
+    def share_pixels(self, keys: Iterable[str]) -> None:
+        """Make pixels that were decoded on this machine available to every node."""
+        stored = self.files.sizes("pixels")
+        for file in (self.pixel_cache / f"{key}.npy" for key in keys):
+            if stored.get(file.name) != file.stat().st_size:
+                self.files.upload([f"pixels/{file.name}"])
+
+    def pixels(self, key: str) -> np.ndarray:
+        """Downloaded once per node, and memory-mapped, so that the node's fits share one copy."""
+        return np.load(self.files.cached(f"pixels/{key}.npy"), mmap_mode="r")

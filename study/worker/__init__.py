@@ -1,0 +1,1 @@
+"""Trains fits on one node. Nothing here knows of Ray."""

@@ -1,0 +1,1 @@
+"""Runs any method: the training loop, batches, devices, precision, checkpoints and speed."""
