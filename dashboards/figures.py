@@ -37,6 +37,7 @@ _STYLE: dict[Any, Any] = {
     "axes.titley": 1.0,
     "axes.edgecolor": _GREY,
     "axes.formatter.useoffset": False,
+    "figure.constrained_layout.w_pad": 0.1,  # A browser may draw an SVG's text in a wider font.
     "grid.color": "#e6e9ed",
     **{f"{axis}tick.major.size": 0 for axis in "xy"},
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color"), _INK),

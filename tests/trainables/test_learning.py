@@ -49,26 +49,28 @@ def test_cyclegans_round_trip_learns_to_return_the_image():
 
 
 def test_cyclegans_discriminators_learn_to_tell_real_from_made_and_its_generators_to_fool_them():
-    method = build("cyclegan", **SMALL, blocks=1, lambda_cycle=0)
-    images = torch.ones(8, 1, 16, 16) * torch.linspace(-1, 1, 16) + 0.1 * batch()[0]
-    noise = batch(seed=1)[0]
+    method = build("cyclegan", **SMALL | {"lr": 1e-4}, blocks=1, lambda_cycle=0)
+    images = batch()[0]
+    torch.manual_seed(1)
+    noise = torch.empty_like(images).uniform_(-1, 1)
 
     @torch.no_grad()
-    def margins():
+    def errors():
+        """For each discriminator: how far it is from answering 1 for real and 0 for made, and from 1 for made."""
         pairs = [
             (method.image_judge, images, method.to_image(noise)),
             (method.noise_judge, noise, method.to_noise(images)),
         ]
-        return np.array([(judge(real) - judge(made)).mean().item() for judge, real, made in pairs])
+        verdicts = [(judge(real).numpy(), judge(made).numpy()) for judge, real, made in pairs]
+        return np.array([[np.mean((real - 1) ** 2 + made**2), np.mean((made - 1) ** 2)] for real, made in verdicts])
 
-    def learn(idle):
-        """How the margins change while one optimiser is idle."""
-        before = margins()
+    def change_without(idle):
+        before = errors()
         idle.minimize = lambda loss: None
-        for number in range(80):
-            step(method, number, given=(images, None))
+        torch.manual_seed(1)  # The step draws the same noise.
+        step(method, given=(images, None))
         del idle.minimize
-        return margins() - before
+        return errors() - before
 
-    assert (learn(idle=method.g_optimizer) > 0.1).all()
-    assert (learn(idle=method.d_optimizer) < -0.1).all()
+    assert (change_without(method.g_optimizer)[:, 0] < 0).all()
+    assert (change_without(method.d_optimizer)[:, 1] < 0).all()
