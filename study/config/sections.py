@@ -34,6 +34,10 @@ class DataSpec(Section):
     columns: dict[Role, str | list[str] | None] = Field(
         {}, description="The table's column for a role. `label` may list several columns of 0 and 1."
     )
+    patient_pattern: str | None = Field(
+        None, description="A regular expression whose group is the patient's id in an image's path, or `none`."
+    )
+    near_copies: bool = Field(True, description="Keep near copies together in a split. Exact copies always are.")
     rename: dict[str, str] = Field({}, description="Old class name to new. Classes with one new name merge.")
     classes: list[str] | None = Field(None, description="The only classes, after renaming. Other labels are faults.")
     ignore: list[str] = Field([], description="Classes to leave out, after renaming.")

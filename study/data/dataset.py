@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 
 from study.base.hashing import digest
-from study.base.source_code import code_digest
 from study.config.sections import DataSpec
-from study.data.audit.duplicates import first_of, has_copy, merge
+from study.data.audit.duplicates import first_of, merge
 from study.data.audit.findings import audit, describe
-from study.data.audit.groups import find_groups
+from study.data.audit.groups import find_copies_of, find_groups
 from study.data.audit.shortcuts import find_shortcuts
 from study.data.faults import Fault, FaultyData, tally
 from study.data.images.pixels import Pixels, select_pixels
@@ -79,7 +78,7 @@ def load_dataset(spec: DataSpec, root: Path, views: Iterable[View], cache: Path)
     images["patient"] = images["patient"].fillna(in_headers)
     if listed.patients_from_folders or has_gaps:
         images["patient"] = _joined(images["patient"], in_headers)
-    sets = find_groups(images, survey, cached)
+    sets = find_groups(images, survey, cached, spec.near_copies)
     images["group"] = pd.factorize(sets["group"])[0]
     flagged = list(audit(images, survey, sets))
     summary = DataSummary(
@@ -107,10 +106,7 @@ def without_duplicates(pretraining: Dataset, study: Dataset, cache: Path) -> tup
     ours, theirs = pretraining.survey, study.survey
     cached = Cache(cache)
     assert ours and theirs, "both datasets must come from load_dataset"
-    kept = cached.remember(
-        digest(ours.content, theirs.content, code_digest(has_copy.__module__, Survey.__module__)),
-        lambda: {"kept": ~(np.isin(ours.content, theirs.content) | has_copy(ours.signature, theirs.signature))},
-    )["kept"]
+    kept = ~find_copies_of(theirs, among=ours, cache=cached)
     summary = pretraining.summary
     removed = int((~kept).sum())
     if removed == len(kept):

@@ -29,6 +29,9 @@ class Survey:
     colour: np.ndarray
     blank: np.ndarray
     patient: np.ndarray
+    issuer: np.ndarray
+    study_uid: np.ndarray
+    series_uid: np.ndarray
     signature: np.ndarray
 
     def select(self, kept: np.ndarray) -> "Survey":

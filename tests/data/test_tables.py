@@ -107,8 +107,6 @@ def test_another_table_leaves_the_folders_in_charge(root):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (CLEAN.encode("cp1252"), "UTF-8"),
-        (CLEAN.encode("utf-16"), "UTF-8"),
         (b"", "column for the image"),
         (b"image,label\n", "only its header"),
         (b"image,grade\n001,a", "column for the label.*'grade'"),

@@ -5,7 +5,7 @@ import pandas as pd
 
 from study.base.hashing import digest
 from study.base.source_code import code_digest
-from study.data.audit.duplicates import first_of, likeness, merge, near_duplicates
+from study.data.audit.duplicates import first_of, has_copy, likeness, merge, near_duplicates
 from study.data.survey import Survey
 from study.store.cache import Arrays, Cache
 
@@ -15,7 +15,7 @@ _LONG_CHAIN, _MOST, _MANY_PATIENTS = 15, 0.8, 10
 _SAME = 0.98
 
 
-def find_groups(images: pd.DataFrame, survey: Survey, cache: Cache) -> Arrays:
+def find_groups(images: pd.DataFrame, survey: Survey, cache: Cache, near_copies: bool = True) -> Arrays:
     """`exact`, `near` and `group` name each image's set by its first row; each kind of set includes the one before.
 
     `templated` marks the images that were compared without a template that they share.
@@ -31,11 +31,22 @@ def find_groups(images: pd.DataFrame, survey: Survey, cache: Cache) -> Arrays:
 
     def work_out() -> Arrays:
         # A named patient holds their own recordings together.
-        near, templated = near_duplicates(survey.signature, sprawls, np.where(patients < 0, labels, -1))
+        near, templated = rows, np.zeros(len(rows), bool)
+        if near_copies:
+            near, templated = near_duplicates(survey.signature, sprawls, np.where(patients < 0, labels, -1))
         exact = first_of(survey.content)
         near = merge(near, rows, exact)
         named = rows[patients >= 0]
         group = merge(near, named, named[first_of(patients[named])])
         return {"exact": exact, "near": near, "group": group, "templated": templated}
 
-    return cache.remember(digest(survey.content, labels, patients, code_digest(__name__)), work_out)
+    return cache.remember(digest(survey.content, labels, patients, near_copies, code_digest(__name__)), work_out)
+
+
+def find_copies_of(others: Survey, among: Survey, cache: Cache) -> np.ndarray:
+    """A mask of the images `among` that are exact or near copies of one of `others`."""
+
+    def search() -> Arrays:
+        return {"is_copy": np.isin(among.content, others.content) | has_copy(among.signature, others.signature)}
+
+    return cache.remember(digest(among.content, others.content, code_digest(__name__)), search)["is_copy"]

@@ -11,22 +11,34 @@ from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi_lut
 from pydicom.uid import ExplicitVRBigEndian, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from study.data.images.dicom_codecs import plugin_for
-from study.data.images.raster import ImageError, Raster, Tone, as_bytes, check_extent, full_range, ramp, raster_of
+from study.data.images.raster import (
+    NO_IMAGE,
+    DicomIds,
+    ImageError,
+    Raster,
+    Tone,
+    as_bytes,
+    check_extent,
+    full_range,
+    ramp,
+    raster_of,
+)
 
 _PIXELS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+_IDS = ("PatientID", "IssuerOfPatientID", "StudyInstanceUID", "SeriesInstanceUID")
 _VOI = ("VOILUTSequence", "WindowCenter", "WindowWidth", "VOILUTFunction")
 
 
 def decode_dicom(file: BinaryIO) -> Raster:
     header = pydicom.dcmread(file, force=True, stop_before_pixels=True)
     if "Rows" not in header:
-        raise ImageError("it is a DICOM file that holds no image")
+        raise ImageError(NO_IMAGE)
     check_extent(header.Columns, header.Rows, int(header.get("NumberOfFrames") or 1))
     file.seek(0)
     scan = pydicom.dcmread(file, force=True)
     if not any(name in scan for name in _PIXELS):
         raise ImageError("its pixel data is missing or truncated")
-    return replace(_raster(scan), patient=str(scan.get("PatientID") or "").strip())
+    return replace(_raster(scan), ids=DicomIds(*(str(scan.get(name) or "").strip() for name in _IDS)))
 
 
 def _raster(scan: pydicom.FileDataset) -> Raster:

@@ -17,7 +17,7 @@ _BLANK_LEVELS = 2
 
 
 class Properties(NamedTuple):
-    """`content` is a hash of the pixels, whatever the format. `patient` is DICOM's patient id."""
+    """`content` is a hash of the pixels, whatever the format. The last four are its `DicomIds`."""
 
     content: bytes
     width: int
@@ -26,6 +26,9 @@ class Properties(NamedTuple):
     colour: bool
     blank: bool
     patient: str
+    issuer: str
+    study_uid: str
+    series_uid: str
 
 
 class Examined(NamedTuple):
@@ -39,7 +42,8 @@ class Examined(NamedTuple):
 def examine(source: Source, views: list[View]) -> Examined:
     raster = decode(source)
     values = np.ascontiguousarray(raster.values)
-    small = thumbnail(grey(raster.show()))
+    shown = grey(raster.show())
+    small = thumbnail(shown)
     # The thumbnail adds what the values lack: the file's own window and polarity.
     hasher = hashlib.sha256(f"{values.shape}".encode() + small.tobytes())
     hasher.update(values.data)
@@ -50,9 +54,9 @@ def examine(source: Source, views: list[View]) -> Examined:
         format=raster.format,
         colour=values.ndim == 3,
         blank=bool(np.ptp(small) < _BLANK_LEVELS),
-        patient=raster.patient,
+        **raster.ids._asdict(),
     )
-    return Examined(properties, signature(small), render(raster, views))
+    return Examined(properties, signature(shown), render(raster, views))
 
 
 def examine_all(sources: Iterator[Source], total: int, views: list[View]) -> Generator[Examined | str, None, None]:

@@ -1,13 +1,15 @@
 """A decoded image before any window, and the limits that every format shares."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from study.errors import StudyError
 
 MAX_PIXELS = 80_000_000
+NO_IMAGE = "it is a DICOM file that holds no image"
 
 Tone = Callable[[np.ndarray], np.ndarray]
 
@@ -26,6 +28,15 @@ def full_range(values: np.ndarray) -> np.ndarray:
     return ramp(values, finite.min(), finite.max()) if finite.size else values
 
 
+class DicomIds(NamedTuple):
+    """The identifiers in a DICOM header. Each is empty if the file does not have it."""
+
+    patient: str = ""
+    issuer: str = ""
+    study_uid: str = ""
+    series_uid: str = ""
+
+
 @dataclass(frozen=True)
 class Raster:
     """`values` is H×W or H×W×3: uint8 that is ready to show, or float32 in the file's units with NaN for padding.
@@ -37,7 +48,7 @@ class Raster:
     format: str
     tone: Tone = full_range
     inverted: bool = False
-    patient: str = ""
+    ids: DicomIds = field(default_factory=DicomIds)
 
     def show(self, window: tuple[float, float] | None = None) -> np.ndarray:
         """uint8, or float32 in [0, 1]."""

@@ -30,8 +30,9 @@ def thumbnail(grey: np.ndarray) -> np.ndarray:
     return np.asarray(image.convert("F").resize((SIDE, SIDE), Image.Resampling.BILINEAR, box))
 
 
-def signature(small: np.ndarray) -> np.ndarray:
-    """`LENGTH` int8 from a thumbnail. One without detail, such as a blank, gets zeros and matches nothing."""
+def signature(grey: np.ndarray) -> np.ndarray:
+    """`LENGTH` int8 from a grey image. One without detail, such as a blank, gets zeros and matches nothing."""
+    small = thumbnail(grey)
     detail = _DCT.T @ (_GAIN * (_DCT @ small @ _DCT.T)) @ _DCT
     if (strength := np.abs(detail).mean()) <= 1:
         return np.zeros(LENGTH, np.int8)

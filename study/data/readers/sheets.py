@@ -5,6 +5,8 @@ import io
 from collections.abc import Callable
 from pathlib import Path
 
+import charset_normalizer
+
 from study.errors import StudyError
 
 Cells = list[list[str]]
@@ -13,13 +15,10 @@ HEADER_WITHIN = 30
 
 
 def read_text(path: Path) -> str:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise StudyError(f"{path.name} must be UTF-8 text, and is not ({error.reason}); save it as UTF-8.") from None
-    if "\0" in text:
-        raise StudyError(f"{path.name} must be UTF-8 text, and holds zero bytes; save it as UTF-8.")
-    return text
+    found = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if found is None or "\0" in str(found):
+        raise StudyError(f"{path.name} must be text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8.")
+    return str(found).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_sheets(path: Path, rate: Callable[[list[str]], int]) -> dict[str, Cells]:
