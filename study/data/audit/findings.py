@@ -34,13 +34,6 @@ def audit(images: pd.DataFrame, survey: Survey, sets: Arrays) -> Iterator[tuple[
         ),
         ("conflicting_duplicates", "warning", _varies(near, images["label"]), "Duplicates whose labels differ: {}."),
         (
-            "template",
-            "warning",
-            sets["templated"] & ~named,
-            "Images so alike that their shared background was subtracted to compare them: {}. "
-            "If most of a class is one recording, give it a patient id.",
-        ),
-        (
             "split_overlap_patients",
             "warning",
             named & _varies(patients, side),
