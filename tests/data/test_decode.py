@@ -60,6 +60,8 @@ def test_depths(tmp_path, name, pixels):
         (TWELVE, {"photometric": "miniswhite"}, 1 - LEVELS),
         (GREY, {"photometric": "miniswhite"}, 1 - LEVELS),
         (COLOUR.astype(np.uint16) * 16, {"photometric": "rgb"}, COLOUR / 255),
+        (COLOUR.astype(np.uint16) * 257, {"photometric": "rgb", "compression": "lzw"}, COLOUR / 255),
+        (COLOUR.astype(np.uint16) * 16, {"photometric": "rgb", "compression": "lzw", "predictor": 2}, COLOUR / 255),
     ],
 )
 def test_scientific_tiffs(tmp_path, pixels, options, expected):

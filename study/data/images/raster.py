@@ -11,6 +11,8 @@ from study.errors import StudyError
 MAX_PIXELS = 80_000_000
 NO_IMAGE = "it is a DICOM file that holds no image"
 
+_FLAT_LEVELS = 2
+
 Tone = Callable[[np.ndarray], np.ndarray]
 
 
@@ -42,6 +44,7 @@ class Raster:
     """`values` is H×W or H×W×3: uint8 that is ready to show, or float32 in the file's units with NaN for padding.
 
     `tone` is the file's own way from float values to [0, 1]. `inverted` shows low values as white.
+    NaN also marks what a shutter hides, and shows as `backdrop`.
     """
 
     values: np.ndarray
@@ -49,13 +52,15 @@ class Raster:
     tone: Tone = full_range
     inverted: bool = False
     ids: DicomIds = field(default_factory=DicomIds)
+    backdrop: float = 0.0
 
     def show(self, window: tuple[float, float] | None = None) -> np.ndarray:
         """uint8, or float32 in [0, 1]."""
         if self.values.dtype == np.uint8:
             return self.values
         levels = ramp(self.values, *window) if window else self.tone(self.values)
-        return np.nan_to_num(1 - levels if self.inverted else levels, posinf=1, neginf=0).astype(np.float32)
+        levels = 1 - levels if self.inverted else levels
+        return np.nan_to_num(levels, nan=self.backdrop, posinf=1, neginf=0).astype(np.float32)
 
 
 def raster_of(array: np.ndarray, format: str) -> Raster:
@@ -82,6 +87,11 @@ def as_float(levels: np.ndarray) -> np.ndarray:
 
 def as_bytes(levels: np.ndarray) -> np.ndarray:
     return levels if levels.dtype == np.uint8 else (levels.clip(0, 1) * 255).round().astype(np.uint8)
+
+
+def is_flat(levels: np.ndarray) -> bool:
+    """Of levels from 0 to 255."""
+    return bool(np.ptp(levels) < _FLAT_LEVELS)
 
 
 def check_extent(width: int, height: int, frames: int = 1) -> None:
