@@ -36,12 +36,20 @@ class Cache:
 
 
 def stamp(folder: Path, names: Iterable[str]) -> str:
-    """Changes when any of the files does. Unlike the modification time, the change time cannot be set back."""
-    prefix, stamps = f"{folder.absolute()}/", []
-    for name in names:
-        try:
-            status = os.stat(prefix + name)  # noqa: PTH116 - making a Path costs more than the call.
-            stamps.append(f"{name} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
-        except OSError:
-            stamps.append(name)
-    return digest(prefix, stamps)
+    """Changes when any of the files does."""
+    prefix = f"{folder.absolute()}/"
+    return digest(prefix, [f"{name} {_state(prefix + name)}" for name in names])
+
+
+def file_stamp(path: str) -> str:
+    """Changes when the file does."""
+    return f"{path} {_state(path)}"
+
+
+def _state(path: str) -> str:
+    """Unlike the modification time, the change time cannot be set back."""
+    try:
+        status = os.stat(path)  # noqa: PTH116 - making a Path costs more than the call.
+    except OSError:
+        return ""
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
