@@ -1,8 +1,8 @@
 """What a reader must know before trusting a number. Every output carries the caveats that apply to it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from study.analysis.matching import is_leaky
+from study.analysis.matching import is_by_image
 from study.config.sections import PHANTOMS
 from study.plan.plan import Cell, Plan
 
@@ -17,25 +17,65 @@ def marks(plan: Plan, cells: Iterable[Cell]) -> str:
     return "; ".join(_found(plan, list(cells)))
 
 
+def is_leaky(plan: Plan, cell: Cell) -> bool:
+    """Whether the cell's split is known to put one patient or picture in several sets."""
+    return is_by_image(cell) or bool(_official_leaks(plan))
+
+
 def _found(plan: Plan, cells: list[Cell]) -> dict[str, str]:
     found = {}
     if plan.synthetic:
         found["synthetic data"] = "SYNTHETIC data: these scores come from generated phantoms, not from patients."
-    if any(map(is_leaky, cells)):
+    if any(map(is_by_image, cells)):
         found["by_image is leaky"] = (
             "LEAKY: protocol by_image lets a patient's images, and near-identical ones, be in both the training and "
             "the test set, which inflates scores."
         )
-    if any(_starts_from_phantoms(plan, cell) for cell in cells):
+    found |= _of_split(plan)
+    starts = {weights for cell in cells for weights in _starts(plan, cell)}
+    # In a demo the phantoms stand in for ImageNet.
+    if PHANTOMS in starts or ("imagenet" in starts and PHANTOMS in plan.spec.pretraining):
         found["phantom pretraining"] = "A short pretraining on phantoms stands in for ImageNet weights."
+    if starts & set(plan.unchecked_weights):
+        found["overlap not checked"] = (
+            "The starting weights come from an exported model whose training images are not all known to this output "
+            "folder, so their overlap with the test set was not checked."
+        )
     if skipped := sum(finding.count for finding in plan.data.findings if finding.kind.startswith("skipped")):
         found[f"{skipped:,} skipped"] = f"Faulty files or rows were skipped: {skipped:,} are not in these results."
     return found
 
 
-def _starts_from_phantoms(plan: Plan, cell: Cell) -> bool:
-    """In a demo the phantoms stand in for ImageNet, which is also where a pretraining starts by default."""
+def _of_split(plan: Plan) -> dict[str, str]:
+    findings = {finding.kind: finding for finding in plan.data.findings}
+    found = {}
+    if leaks := _official_leaks(plan):
+        found["official split is leaky"] = (
+            f"LEAKY: in the official split, {' and '.join(leaks)}, which inflates scores."
+        )
+    if pooled := findings.get("published_pooled"):
+        found["published sets pooled"] = pooled.message
+    if lacking := findings.get("test_lacks_classes"):
+        found["test set lacks classes"] = lacking.message
+    if unnamed := findings.get("no_patient"):
+        found["patient ids missing"] = (
+            f"Patient ids are missing for {unnamed.count:,} of {plan.data.images:,} images, so the split could not "
+            "keep those patients together."
+        )
+    return found
+
+
+def _official_leaks(plan: Plan) -> list[str]:
+    """What the audit found, if the study keeps the official split."""
+    causes = {"split_overlap_patients": "their patient", "split_overlap_duplicates": "a duplicate"}
+    leaks = (finding for finding in plan.data.findings if plan.spec.split.official and finding.kind in causes)
+    return [f"{leak.count:,} images have {causes[leak.kind]} in another set" for leak in leaks]
+
+
+def _starts(plan: Plan, cell: Cell) -> Iterator[object]:
+    """The cell's `weights`, and then those of each pretraining behind it."""
     weights = cell.params.get("weights")
-    while weights != PHANTOMS and weights in plan.spec.pretraining:
+    yield weights
+    while weights in plan.spec.pretraining:
         weights = plan.spec.pretraining[weights].params.get("weights", "imagenet")
-    return weights == PHANTOMS or (weights == "imagenet" and PHANTOMS in plan.spec.pretraining)
+        yield weights

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from study.analysis.caveats import marks
+from study.analysis.caveats import is_leaky, marks
 from study.analysis.comparisons import COLUMNS, Comparison
-from study.analysis.matching import is_leaky, protocol_of
+from study.analysis.matching import protocol_of
 from study.analysis.outcomes import Outcomes
 from study.analysis.statistics import redrawn_half_width
 from study.config.sections import CANDIDATE
@@ -114,7 +114,8 @@ def _cell_columns(results: Outcomes, cells: Sequence[Cell], with_params: bool = 
 
 
 def _marks(results: Outcomes, cell: Cell) -> dict[str, Any]:
-    return {"synthetic": results.plan.synthetic, "leaky": is_leaky(cell), "caveats": marks(results.plan, [cell])}
+    plan = results.plan
+    return {"synthetic": plan.synthetic, "leaky": is_leaky(plan, cell), "caveats": marks(plan, [cell])}
 
 
 def _column(name: str) -> str:

@@ -13,7 +13,7 @@ def protocol_of(cell: Cell) -> str:
     return cell.params["protocol"]
 
 
-def is_leaky(cell: Cell) -> bool:
+def is_by_image(cell: Cell) -> bool:
     return protocol_of(cell) == "by_image"
 
 

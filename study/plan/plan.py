@@ -12,10 +12,11 @@ from study.base.atomic import write_text
 from study.config.sections import StudySpec
 from study.data.summary import DataSummary
 from study.errors import StudyError
+from study.plan import format_1
 from study.plan.fit import Fit
 from study.store.output import PLAN, StudyFolder
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,14 @@ class Trial:
 
 
 class Plan(BaseModel):
-    """`imports` is the folder of the study's own methods. `precision` is what `precision: auto` means in this study."""
+    """A study's cells, trials and fits.
+
+    Attributes:
+        imports: The folder of the study's own methods.
+        data: Its findings include those about the split and the starting weights.
+        precision: What `precision: auto` means in this study.
+        unchecked_weights: The values of `weights` that name an exported model whose training images are unknown.
+    """
 
     format: int = FORMAT
     name: str
@@ -51,13 +59,19 @@ class Plan(BaseModel):
     trials: list[Trial]
     fits: dict[str, Fit]
     precision: str | None = None
+    unchecked_weights: list[str] = []
 
     @classmethod
     def load(cls, folder: StudyFolder, name: str = PLAN) -> "Plan":
         with contextlib.suppress(ValueError):
             if (plan := cls.model_validate_json((folder.path / name).read_bytes())).format <= FORMAT:
-                return plan
+                return plan._upgraded(folder) if plan.format == 1 else plan
         raise StudyError(f"The plan in {folder.location} is damaged, or from a newer medsweep; run that study again.")
+
+    def _upgraded(self, folder: StudyFolder) -> "Plan":
+        data = format_1.with_pooling(self.data, self.spec, folder.path)
+        unchecked = format_1.exported_weights(self.spec)
+        return self.model_copy(update={"format": FORMAT, "data": data, "unchecked_weights": unchecked})
 
     def save(self, folder: StudyFolder, name: str = PLAN) -> None:
         write_text(folder.path / name, self.model_dump_json())

@@ -14,9 +14,12 @@ from study.config.pretraining import pretraining_of
 from study.config.sections import PretrainingSpec, StudySpec
 from study.data.dataset import Dataset
 from study.data.splits import Split, make_split
+from study.data.splits.findings import split_findings
+from study.data.summary import Finding
 from study.errors import StudyError, require_known
 from study.plan.fit import Fit, recipe_of
 from study.plan.plan import Cell, Plan, Trial
+from study.plan.split_checks import require_metric
 from study.plan.weights import PretrainedWeights, find_weights
 from study.store.output import StudyFolder
 from trainables import Task, Training
@@ -48,6 +51,7 @@ class Planner:
     splits: dict[tuple[str, int], Split] = field(default_factory=dict)
     weights: dict[str, PretrainedWeights] = field(default_factory=dict)
     _stored_splits: dict[tuple, tuple[str, Split]] = field(default_factory=dict)
+    _split_findings: dict[str, list[Finding]] = field(default_factory=dict)
 
     def plan(self, points: Iterable[GridPoint], repeats: int | None = None) -> Plan:
         repeats = repeats or self.spec.repeats * (self.spec.split.folds or 1)
@@ -60,12 +64,15 @@ class Planner:
             cell = Cell(digest(point.axes, settings.params, keys[0])[:10], point.name, point.axes, settings.params)
             cells[cell.id] = cell
             trials += [Trial(f"{cell.id}-{n}-{digest(key)[:4]}", cell.id, n, key) for n, key in enumerate(keys)]
+        data = self.datasets[None].summary
+        protocols = dict.fromkeys(cell.params["protocol"] for cell in cells.values())
+        findings = dict.fromkeys(finding for protocol in protocols for finding in self._split_findings[protocol])
         return Plan(
             name=self.folder.name,
             spec=self.spec,
             synthetic=self.synthetic,
             imports=str(self.home),
-            data=self.datasets[None].summary,
+            data=replace(data, findings=(*data.findings, *findings)),
             cells=cells,
             trials=trials,
             fits=fits,
@@ -130,10 +137,7 @@ class Planner:
         identity = (pretraining, common.protocol, common.train_fraction, repeat)
         if identity not in self._stored_splits:
             dataset, store = self.datasets[pretraining], self.folder.output.store
-            rule = self._section(pretraining).split
-            split = make_split(dataset, rule, common.protocol, self.spec.seed, repeat, bool(self.spec.search))
-            if pretraining is None:
-                self.splits[common.protocol, repeat] = split
+            split = self._whole_split(pretraining, common.protocol, repeat)
             split = split.with_train_fraction(common.train_fraction, dataset, self.spec.seed + repeat)
             arrays = {"labels": dataset.labels, "offsets": dataset.offsets, **vars(split)}
             key = digest(*arrays.values())
@@ -141,6 +145,22 @@ class Planner:
                 store.write("splits", key, {}, arrays)
             self._stored_splits[identity] = key, split
         return self._stored_splits[identity]
+
+    def _whole_split(self, pretraining: str | None, protocol: str, repeat: int) -> Split:
+        """The split before any `train_fraction`."""
+        dataset, section = self.datasets[pretraining], self._section(pretraining)
+        try:
+            split = make_split(dataset, section.split, protocol, self.spec.seed, repeat, bool(self.spec.search))
+            require_metric(dataset, split, section.select, is_tested=pretraining is None)
+        except StudyError as error:
+            if pretraining is None:
+                raise
+            raise StudyError(f"In pretraining.{pretraining}: {error}") from None
+        if pretraining is None:
+            self.splits[protocol, repeat] = split
+            if protocol not in self._split_findings:
+                self._split_findings[protocol] = list(split_findings(dataset, section.split, protocol, split))
+        return split
 
     def _pretrained_weights(self, fits: dict[str, Fit], settings: Settings) -> tuple[str | None, bool]:
         """Their key, and whether they come from another fit."""

@@ -6,9 +6,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from dashboards.content import Table
-from study.analysis.caveats import caveats
+from study.analysis.caveats import caveats, is_leaky
 from study.analysis.comparisons import Comparison
-from study.analysis.matching import is_leaky
 from study.analysis.paper import differences, figures_beside, judge_claims
 from study.analysis.results import Results
 from study.analysis.selection import best_cell
@@ -185,7 +184,7 @@ def paper_tables(results: Results) -> list[Table]:
         figure = row.figure
         name = figure.system or (row.cell.name if row.cell else _selector_name(figure.cell))
         name += f" over {_selector_name(figure.over)}" if figure.over else ""
-        name += " (leaky)" if row.cell and is_leaky(row.cell) else ""
+        name += " (leaky)" if row.cell and is_leaky(results.plan, row.cell) else ""
         form = "+.3f" if figure.over else ".3f"
         ours = _number(row.ours, form) if row.cell else "not run"
         figures.append([name, metric_title(row.metric), figure.source, format(figure.scores[row.metric], form), ours])

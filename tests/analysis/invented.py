@@ -10,7 +10,7 @@ from study.config.grid import expand
 from study.config.sections import StudySpec
 from study.data.dataset import Dataset
 from study.data.images.pixels import Pixels
-from study.data.summary import DataSummary
+from study.data.summary import DataSummary, Finding
 from study.plan.planned import PlannedStudy
 from study.plan.planner import Planner
 from study.store.output import Output, StudyFolder
@@ -18,20 +18,31 @@ from study.store.records import Record
 from trainables.metrics import indicators
 
 TWO_METHODS = {"grid": {"method": ["classifier", "auxcnn"]}, "baseline": {"method": "classifier"}}
+LEAK = Finding("split_overlap_patients", "warning", "In several sets.", 1234)
 ODD = ("<script>document.title=1</script>", r"$5 & 10% \bf{x}_1 ^~#", "=1+1", "[a]|*b* `c` {{7*7}}", '_λ é 肺 -- "q"')
 
 
-def dataset(store, classes=("clear", "spot"), positive=1, patients=150, multilabel=False, named=True, findings=()):
-    """Two images per patient."""
+def dataset(
+    store,
+    classes=("clear", "spot"),
+    positive=1,
+    patients=150,
+    multilabel=False,
+    named=True,
+    findings=(),
+    published=False,
+):
+    """Two images per patient. If `published`, the last fifth of the patients are the dataset's own test set."""
     rng, patient = np.random.default_rng(0), np.arange(2 * patients) // 2
     labels = (rng.random((patients, len(classes))) < 0.4).astype(int)[patient] if multilabel else patient % len(classes)
     truth = indicators(labels, len(classes))
+    sides = np.where(patient < 0.8 * patients, "train", "test")
     images = pd.DataFrame(
         {
             "image": [f"scans/secret-scan-{row}.png" for row in range(len(patient))],
             "label": ["|".join(np.array(classes)[row]) or "No Finding" for row in truth],
             "patient": pd.Series([f"secret-patient-{n}" if named else None for n in patient], dtype="str"),
-            "official": pd.Series([None] * len(patient), dtype="str"),
+            "official": pd.Series(sides if published else [None] * len(patient), dtype="str"),
             "group": patient,
         }
     )

@@ -14,7 +14,7 @@ from study.data.summary import Finding
 from study.report.answer import answer
 from study.report.charts.all_charts import all_charts
 from study.report.tables import all_tables, pivot_table, summary_table
-from tests.analysis.invented import TWO_METHODS, auxcnn_wins, invent
+from tests.analysis.invented import LEAK, TWO_METHODS, auxcnn_wins, invent
 
 DEPTHS = {"grid": {"backbone": ["resnet12", "resnet18"], **TWO_METHODS["grid"]}, "baseline": TWO_METHODS["baseline"]}
 
@@ -113,6 +113,9 @@ def test_protocols_are_never_mixed(tmp_path):
         ({"params": {"protocol": "by_image"}}, "leaky"),
         ({"data": {"findings": (Finding("skipped", "warning", "Left out.", 7),)}}, "skipped"),
         ({"params": {"weights": "phantoms"}}, "phantom"),
+        ({"data": {"findings": (Finding("no_patient", "note", "No ids.", 300),)}}, "patient ids"),
+        ({"data": {"published": True}, "split": {"test": 0.2}}, "pooled"),
+        ({"data": {"published": True, "findings": (LEAK,)}, "split": "official"}, "leaky"),
     ],
 )
 def test_a_caveat_is_on_every_table_and_chart(tmp_path, keys, word):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,13 +15,24 @@ from study.errors import StudyError
 seeded = settings(derandomize=True, max_examples=60, deadline=None, database=None)
 
 
-def dataset(labels, groups=None, official=None, source=None):
+def dataset(labels, groups=None, official=None, source=None, patient=None):
     labels = np.asarray(labels)
     counts = labels.sum(0) if labels.ndim == 2 else np.bincount(labels)
     classes, groups = tuple("abcdefgh"[: len(counts)]), np.arange(len(labels)) if groups is None else groups
     named = dict(zip(classes, counts.tolist(), strict=True))
     summary = DataSummary("data", "", classes, None, labels.ndim == 2, len(labels), len(set(groups)), named)
-    return Dataset(summary, pd.DataFrame({"group": groups, "official": official, "source": source}), labels, {})
+    cases = {"image": [f"{row}.png" for row in range(len(labels))], "patient": patient, "group": groups}
+    return Dataset(summary, pd.DataFrame(cases | {"official": official, "source": source}), labels, {})
+
+
+def patients(labels, sizes):
+    """A patient for each label, with that many images."""
+    group = np.repeat(np.arange(len(sizes)), sizes)
+    return dataset(np.asarray(labels)[group], group, patient=[f"p{number}" for number in group])
+
+
+def patients_in(data, rows, label):
+    return data.cases["group"][rows[data.labels[rows] == label]].nunique()
 
 
 @st.composite
@@ -63,7 +76,60 @@ def large():
 def test_shares_and_counts_are_met(large):
     split = make_split(large, SplitSpec(test_per_class=100, val=0.25), "grouped", 0, 0)
     assert np.bincount(large.labels[split.test]).tolist() == [100] * 3
-    np.testing.assert_allclose(np.bincount(large.labels[split.val]), (np.bincount(large.labels) - 100) / 4, atol=1)
+    np.testing.assert_allclose(np.bincount(large.labels[split.val]), (np.bincount(large.labels) - 100) / 4, rtol=0.1)
+    by_image = make_split(large, SplitSpec(), "by_image", 0, 0)
+    np.testing.assert_allclose(np.bincount(large.labels[by_image.test]), np.bincount(large.labels) / 5, atol=0.5)
+
+
+@pytest.mark.parametrize("named", [True, False])
+@pytest.mark.parametrize("seed", range(10))
+def test_a_growing_dataset_keeps_its_test_set(seed, named):
+    """The grown dataset also lists its images in another order, and numbers its groups anew."""
+    rng = np.random.default_rng(seed)
+    labels, sizes = rng.integers(2, size=420), rng.integers(1, 6, size=420)
+    before, after = patients(labels[:400], sizes[:400]), patients(labels, sizes)
+    order = rng.permutation(len(after.labels))
+    cases = after.cases.iloc[order].reset_index(drop=True)
+    after = replace(after, cases=cases.assign(group=pd.factorize(cases["group"])[0]), labels=after.labels[order])
+    tests = []
+    for data in (before, after):
+        data = data if named else replace(data, cases=data.cases.assign(patient=None))
+        tests.append(data.cases["image"][make_split(data, SplitSpec(), "grouped", seed, 1).test])
+    assert tests[0].isin(tests[1]).mean() >= 0.9
+
+
+def test_the_order_of_groups_is_the_same_in_every_release():
+    """A change of the hash, here or in pandas, would give every user new test sets."""
+    assert make_split(patients([0, 1] * 10, [1] * 20), SplitSpec(), "grouped", 0, 0).test.tolist() == [0, 1, 9, 10]
+
+
+@pytest.mark.parametrize("repeat", range(5))
+@pytest.mark.parametrize(("large", "expected"), [(1, [7, 2, 2]), (6, [10, 3, 3])])
+def test_large_patients_do_not_crowd_out_the_others(repeat, large, expected):
+    data = patients([0] * 30 + [1] * (10 + large), [1] * 40 + [150] * large)
+    split = make_split(data, SplitSpec(), "grouped", 0, repeat)
+    assert [patients_in(data, rows, 1) for rows in vars(split).values()] == expected
+
+
+def test_a_count_of_test_images_leaves_small_patients_to_the_other_sets():
+    data = patients([0] * 60 + [1] * 11, [1] * 70 + [150])
+    split = make_split(data, SplitSpec(test_per_class=20), "grouped", 0, 0)
+    assert patients_in(data, split.train, 1) >= 4
+
+
+def test_folds_are_even_in_patients_and_in_images():
+    rng = np.random.default_rng(0)
+    data = patients(rng.integers(3, size=300), np.ceil(rng.lognormal(0.5, 0.9, 300)).astype(int))
+    tests = [make_split(data, SplitSpec(folds=5), "grouped", 0, repeat).test for repeat in range(10)]
+    np.testing.assert_allclose([len(test) for test in tests], len(data.labels) / 5, rtol=0.15)
+    np.testing.assert_allclose([data.cases["group"][test].nunique() for test in tests], 60, rtol=0.15)
+    assert max(np.isin(tests[0], other).mean() for other in tests[5:]) < 0.6
+
+
+def test_a_large_patient_shares_a_fold_with_small_ones():
+    data = patients([0] * 30 + [1] * 31, [1] * 60 + [150])
+    tests = [make_split(data, SplitSpec(folds=5), "grouped", 0, fold).test for fold in range(5)]
+    assert sorted(patients_in(data, test, 1) for test in tests) == [6, 6, 6, 6, 7]
 
 
 @pytest.mark.parametrize("spec", [SplitSpec(), SplitSpec(test_per_class=100)])
