@@ -6,6 +6,11 @@ Description: Lets a medsweep cluster use one bucket, and its head start and end 
 
 Parameters:
   Bucket: {Type: String}
+  KeyArn: {Type: String, Default: "", Description: "The bucket's KMS key, if it has one of its own."}
+  ClusterName: {Type: String, Default: medsweep, Description: The cluster_name in cluster.yaml.}
+
+Conditions:
+  HasKey: {Fn::Not: [{Fn::Equals: [{Ref: KeyArn}, ""]}]}
 
 Resources:
   BucketAccess:
@@ -23,6 +28,15 @@ Resources:
           - Effect: Allow
             Action: [s3:PutObject, s3:DeleteObject, s3:AbortMultipartUpload]
             Resource: {Fn::Sub: "arn:aws:s3:::${Bucket}/runs/*"}
+
+  KeyAccess:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: HasKey
+    Properties:
+      Roles: [{Ref: WorkerRole}, {Ref: HeadRole}]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: [kms:Decrypt, kms:GenerateDataKey], Resource: {Ref: KeyArn}}]
 
   WorkerRole:
     Type: AWS::IAM::Role
@@ -45,12 +59,24 @@ Resources:
             Version: "2012-10-17"
             Statement:
               - Effect: Allow
-                Action: ["ec2:Describe*", ec2:RunInstances, ec2:CreateTags, ssm:GetParameters]
+                Action: ["ec2:Describe*", ssm:GetParameters]
                 Resource: "*"
+              # A launch also uses an image, a subnet and so on, which have no tag of ours.
               - Effect: Allow
-                Action: [ec2:TerminateInstances]
+                Action: [ec2:RunInstances]
+                NotResource: "arn:aws:ec2:*:*:instance/*"
+              - Effect: Allow
+                Action: [ec2:RunInstances]
+                Resource: "arn:aws:ec2:*:*:instance/*"
+                Condition: {StringEquals: {"aws:RequestTag/ray-cluster-name": {Ref: ClusterName}}}
+              - Effect: Allow
+                Action: [ec2:CreateTags]
                 Resource: "*"
-                Condition: {StringLike: {"aws:ResourceTag/ray-cluster-name": "*"}}
+                Condition: {StringEquals: {"ec2:CreateAction": RunInstances}}
+              - Effect: Allow
+                Action: [ec2:CreateTags, ec2:TerminateInstances]
+                Resource: "*"
+                Condition: {StringEquals: {"aws:ResourceTag/ray-cluster-name": {Ref: ClusterName}}}
               - Effect: Allow
                 Action: [iam:PassRole]
                 Resource: {Fn::GetAtt: [WorkerRole, Arn]}

@@ -8,6 +8,7 @@ venv/bin/python -m pip install --quiet --constraint source/constraints.txt --edi
 
 cat > env <<'END'
 export PATH="$HOME/.medsweep/venv/bin:$PATH" RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
+export RAY_DEFAULT_PYTHON_VERSION_MATCH_LEVEL=minor  # By default, a node with another patch release never joins.
 if [ -f ~/.medsweep/head ]; then . ~/.medsweep/head; fi
 END
 grep -qsF .medsweep/env ~/.bashrc || echo '. ~/.medsweep/env' >> ~/.bashrc

@@ -29,16 +29,28 @@ available_node_types:
       BlockDeviceMappings: &disk
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 200, VolumeType: gp3, Encrypted: true, DeleteOnTermination: true}
-  gpu:
-    min_workers: 0
+  # These are tried in the order of their names. One that AWS refuses, for quota or capacity, is skipped for 30 minutes.
+  gpu-1-spot:
     resources: {}
     node_config:
+      <<: &worker
+        IamInstanceProfile: {Name: medsweep-worker}
+        ImageId: *image
+        MetadataOptions: {HttpTokens: required}
+        BlockDeviceMappings: *disk
       InstanceType: g6.xlarge  # One L4 with 24 GB.
-      InstanceMarketOptions: {MarketType: spot}  # Delete this line for on-demand instances.
-      IamInstanceProfile: {Name: medsweep-worker}
-      ImageId: *image
-      MetadataOptions: {HttpTokens: required}
-      BlockDeviceMappings: *disk
+      InstanceMarketOptions: {MarketType: spot}
+  gpu-2-spot:
+    resources: {}
+    node_config:
+      <<: *worker
+      InstanceType: g5.xlarge  # One A10G with 24 GB.
+      InstanceMarketOptions: {MarketType: spot}
+  gpu-3-on-demand:  # Delete this type to pay spot prices only.
+    resources: {}
+    node_config:
+      <<: *worker
+      InstanceType: g6.xlarge
 
 # Named one by one: Ray reads every byte of a mount, and the folder may hold data, results and an environment.
 file_mounts:
@@ -53,13 +65,18 @@ file_mounts:
 rsync_exclude: [__pycache__]
 
 setup_commands:
-  - sudo apt-get -qq -o DPkg::Lock::Timeout=600 update && sudo apt-get -qq -o DPkg::Lock::Timeout=600 install python3-venv
+  # A new instance may still be updating itself, and `apt-get update` does not wait for that.
+  - >-
+    python3 -c 'import ensurepip' || { for try in $(seq 60); do sudo apt-get -qq update && break; sleep 10; done;
+    sudo apt-get -qq -o DPkg::Lock::Timeout=600 install python3-venv; }
   - bash ~/.medsweep/source/cluster-setup.sh
 
 head_start_ray_commands:
   - ray stop
   - >-
-    ulimit -n 65536; RAY_enable_autoscaler_v2=0 ray start --head --port=6379 --dashboard-host=127.0.0.1
+    ulimit -n 65536; RAY_enable_autoscaler_v2=0
+    RAY_AUTOSCALER_UTILIZATION_SCORER=study.execution.ray_private.first_available_node_type
+    ray start --head --port=6379 --dashboard-host=127.0.0.1
     --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop

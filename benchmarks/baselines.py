@@ -66,13 +66,14 @@ def resized_images(root, size, mode):
 
 
 @functools.cache
-def _images_on_device(root, size):
-    return torch.from_numpy(resized_images(root, size, "RGB")).to(DEVICE)
+def _images_on_device(root, size, channels):
+    return torch.from_numpy(resized_images(root, size, "L" if channels == 1 else "RGB")).to(DEVICE)
 
 
 class MemoryBatches:
     def __init__(self, trial, config, _workers):
-        self.pixels, self.config = _images_on_device(trial["data"], config.image_size), config
+        self.pixels = _images_on_device(trial["data"], config.image_size, trial["channels"])
+        self.config = config
         self.labels = torch.tensor(trial["labels"], device=DEVICE)
 
     def __call__(self, rows, training=False):
@@ -89,6 +90,10 @@ class FileBatches:
     def __init__(self, trial, config, workers):
         from torchvision import datasets, transforms
 
+        def load(path):
+            with Image.open(path) as image:
+                return image.convert("L" if trial["channels"] == 1 else "RGB")
+
         changes = [transforms.RandomHorizontalFlip()] * config.flip
         changes += [transforms.RandomVerticalFlip()] * config.vertical_flip
         if config.rotation:
@@ -101,7 +106,8 @@ class FileBatches:
         finish = [transforms.ToTensor(), transforms.Normalize(0.5, 0.5)]
         self.orders, self.loaders = {True: [], False: []}, {}
         for training, order in self.orders.items():
-            folder = datasets.ImageFolder(trial["data"], transforms.Compose([resize, *changes * training, *finish]))
+            steps = transforms.Compose([resize, *changes * training, *finish])
+            folder = datasets.ImageFolder(trial["data"], steps, loader=load)
             self.loaders[training] = DataLoader(
                 folder,
                 config.batch_size,
@@ -129,12 +135,12 @@ def _build(trial, tuned):
 
     torch.manual_seed(trial["seed"])
     with torch.device(DEVICE):
-        method = Plain(config, Task(tuple(trial["classes"]), 3, trial["positive"], start=start))
+        method = Plain(config, Task(trial["classes"], trial["channels"], trial["positive"], start=start))
     return method.to(memory_format=torch.channels_last) if tuned else method
 
 
 def train(trial, tuned, report=lambda row: None, loader_workers=0):
-    """Train, validate each epoch, and test the best. Returns the test accuracy, the steps and their seconds."""
+    """Train, and test the best epoch. Returns the test accuracy, the steps and the last epoch's seconds."""
     method = _build(trial, tuned)
     config, task, labels = method.config, method.task, np.array(trial["labels"])
     batches = (MemoryBatches if tuned else FileBatches)(trial, config, loader_workers)
@@ -153,8 +159,9 @@ def train(trial, tuned, report=lambda row: None, loader_workers=0):
         predicted = method.decide(config, task, outputs.float().cpu().numpy(), method.notes())[1]
         return float((predicted == labels[trial[part]]).mean())
 
-    step, best, best_weights, began = 0, -1, None, time.perf_counter()
+    step, best, best_weights, seconds = 0, -1, None, 0
     while step < schedule.steps:
+        began = time.perf_counter()
         method.train()
         steps, total = min(schedule.epoch_steps, schedule.steps - step), 0.0
         order = rows[draw_epoch(config, task, labels[rows], rng)][: steps * config.batch_size]
@@ -172,7 +179,7 @@ def train(trial, tuned, report=lambda row: None, loader_workers=0):
             if row["val_accuracy"] > best:
                 best, best_weights = row["val_accuracy"], copy.deepcopy(method.weights())
         report(row)
-    seconds = time.perf_counter() - began
+        seconds = time.perf_counter() - began
 
     if best_weights:
         method.load_weights(best_weights)
@@ -180,4 +187,4 @@ def train(trial, tuned, report=lambda row: None, loader_workers=0):
     with torch.no_grad():
         method.finish(lambda: ((method.encode(images), targets) for images, targets in batches(rows)))
     result = {} if method.selects_epoch else {"val_accuracy": accuracy("val")}
-    return result | {"test_accuracy": accuracy("test"), "steps": step, "seconds": seconds}
+    return result | {"test_accuracy": accuracy("test"), "steps": step, "epoch_seconds": seconds}

@@ -15,6 +15,22 @@ for name in ("STUDY_DATA", "MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs a GPU; `make test-gpu` runs these")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="fail the tests marked gpu if there is no GPU")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            (pytest.fail if item.config.getoption("--require-gpu") else pytest.skip)("PyTorch finds no GPU")
+
+
 @pytest.fixture(scope="session")
 def images(tmp_path_factory):
     """Two class folders that a tiny network learns in seconds. Do not change them."""

@@ -14,11 +14,11 @@ from ray.tune.search import Searcher
 
 from study.errors import StudyError
 from study.execution import nodes
-from study.execution.messages import Hardware, Refusal
+from study.execution.messages import Notice, Refusal, Waiting
 from study.execution.packing import Pack
 from study.execution.private_cluster import start_private_ray
 from study.execution.ray_private import HEAD_RESOURCE
-from study.execution.resources import KEPT_HEAP, Node, Request, choose_request, describe
+from study.execution.resources import KEPT_HEAP, Node, Request, choose_request
 from study.execution.trainable import train_pack
 from study.execution.trial_config import TrialConfig
 from study.plan.plan import Plan
@@ -32,13 +32,13 @@ class Cluster:
     store: Store
     nodes: list[Node]
     scratch: Path
-    tell: Callable[[Hardware | Refusal], None]
+    tell: Callable[[Notice], None]
     plan: Plan = field(init=False)
     request: Request = field(init=False)
 
     @classmethod
     def connect(
-        cls, store: Store, scratch: Path, address: str, here: Node, tell: Callable[[Hardware | Refusal], None]
+        cls, store: Store, scratch: Path, address: str, here: Node, tell: Callable[[Notice], None]
     ) -> "Cluster":
         """Join the cluster at `address`, or without one start a private Ray on the node `here`."""
         if not address:
@@ -51,7 +51,7 @@ class Cluster:
             ray.init(address=address, runtime_env={"working_dir": str(scratch / "code"), "env_vars": KEPT_HEAP})
         except Exception as error:
             raise StudyError(f"No Ray cluster could be joined at {address!r}: {str(error).rstrip('.')}.") from error
-        nodes.await_lab_machines(lambda text: tell(Hardware(text)))
+        nodes.await_lab_machines(lambda text: tell(Waiting(text)))
         return cls(store, nodes.possible_nodes(), scratch, tell)
 
     def use_plan(self, plan: Plan) -> None:
@@ -62,9 +62,6 @@ class Cluster:
         for fit in plan.fits.values():
             if fit.workers > self.slots:
                 raise StudyError(f"{fit.name} asks for {fit.workers} workers; the cluster can hold {self.slots}.")
-        live = nodes.live_nodes()
-        growth = f", growing to {describe(self.nodes)}" if len(self.nodes) > len(live) else ""
-        self.tell(Hardware(describe(live) + growth))
         nodes.check_shared(self.store, next(iter(plan.fits.values())).split)
 
     @property

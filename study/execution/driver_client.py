@@ -7,7 +7,7 @@ import re
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from typing import Any
 from study.base.processes import Child
 from study.errors import StudyError
 from study.execution import driver_main
-from study.execution.messages import Done, Hardware, Order, Refusal
+from study.execution.messages import Done, Hardware, Order, Refusal, Waiting
 from study.execution.ray_private import private_ray_variables
 from study.execution.resources import KEPT_HEAP, this_machine
 from study.execution.shipping import copy_code
@@ -32,9 +32,11 @@ _TUNE = {
 
 
 class Driver:
-    """`hardware` describes what Ray has found, once it has."""
+    """`hardware` describes what Ray has found, once it has. `say` is told why nothing trains, if that is so."""
 
-    def __init__(self, child: Child, log: Path) -> None:
+    def __init__(self, child: Child, log: Path, say: Callable[[str], None]) -> None:
+        self._say = say
+        self._waiting_for: str | None = None
         self._child = child
         self._log = log
         self._open_orders = 0
@@ -62,6 +64,10 @@ class Driver:
                     raise StudyError(reason)
                 case Hardware(description):
                     self.hardware = description
+                    self._waiting_for = None
+                case Waiting(reason) if reason != self._waiting_for:
+                    self._waiting_for = reason
+                    self._say(reason)
                 case Done(answer):
                     self._answer = answer
                     self._open_orders -= 1
@@ -82,7 +88,9 @@ def find_address(given: str | None) -> str | None:
 
 
 @contextmanager
-def start_driver(folder: StudyFolder, address: str | None, methods: Iterable[str]) -> Iterator[Driver]:
+def start_driver(
+    folder: StudyFolder, address: str | None, methods: Iterable[str], say: Callable[[str], None]
+) -> Iterator[Driver]:
     """The driver runs until the block ends. A cluster's workers are sent the code of `methods`."""
     # Ray's socket paths must stay under 108 bytes, which a deep TMPDIR would break.
     with tempfile.TemporaryDirectory(prefix="medsweep-", dir="/tmp", ignore_cleanup_errors=True) as scratch:
@@ -95,6 +103,6 @@ def start_driver(folder: StudyFolder, address: str | None, methods: Iterable[str
         log = folder.path / "ray.log"
         child = Child(driver_main, arguments, log, variables)
         try:
-            yield Driver(child, log)
+            yield Driver(child, log, say)
         finally:
             child.end(patience=20)

@@ -30,10 +30,15 @@ def main(out: str, name: str, scratch: str, address: str, cpus: str, gpus: str) 
     try:
         # Ray is imported only here, since the command's process imports this module too.
         from study.execution.cluster import Cluster
+        from study.execution.node_watch import watching_nodes
 
         cluster = Cluster.connect(folder.output.store, Path(scratch), address, Node(int(cpus), int(gpus)), to_parent)
         while True:
-            to_parent(Done(_carry_out(pickle.loads(orders.get()), cluster)))
+            order = pickle.loads(orders.get())
+            cluster.use_plan(order.plan)
+            with watching_nodes(cluster.request, cluster.nodes, to_parent):
+                answer = _carry_out(order, cluster)
+            to_parent(Done(answer))
     except Exception as error:
         cause: BaseException | None = error
         while cause and not isinstance(cause, StudyError | OSError):  # Tune wraps what a searcher raises.
@@ -46,7 +51,6 @@ def main(out: str, name: str, scratch: str, address: str, cpus: str, gpus: str) 
 def _carry_out(order: Order, cluster: "Cluster") -> Any:
     from study.execution import fit_queue, remote_calls
 
-    cluster.use_plan(order.plan)
     match order:
         case Train(keys=keys):
             return fit_queue.train_keys(cluster, keys)

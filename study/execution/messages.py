@@ -44,9 +44,16 @@ class FindPrecision(Order):
 
 @dataclass(frozen=True)
 class Hardware:
-    """From the driver: what the cluster has, or is waiting for."""
+    """From the driver: the nodes that train."""
 
     description: str
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """From the driver: why nothing trains yet."""
+
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -61,3 +68,6 @@ class Refusal:
     """From the driver: the run cannot go on."""
 
     reason: str
+
+
+Notice = Hardware | Waiting | Refusal

@@ -29,6 +29,8 @@ def possible_nodes() -> list[Node]:
         counts = [(_node(resources), most if most >= 0 else _UNLIMITED) for resources, most in autoscaler_groups()]
     live = live_nodes()
     added = [node for node, most in counts if node.cpus for _ in range(min(most, _UNLIMITED) - live.count(node))]
+    if launched:  # The head is one of the live nodes, and the others count towards the cluster's own limit.
+        added = added[: max(launched.get("max_workers", len(added)) - (len(live) - 1), 0)]
     return live + added
 
 
@@ -41,7 +43,7 @@ def await_lab_machines(say: Callable[[str], None]) -> None:
         while (joined := len({node["NodeManagerAddress"] for node in ray.nodes()})) < expected:
             if time.monotonic() - began > _JOIN_SECONDS:
                 return
-            say(f"{joined} of {expected} nodes so far; waiting up to {_JOIN_SECONDS} s for the rest")
+            say(f"{joined} of {expected} nodes have joined. Waiting up to {_JOIN_SECONDS} s for the rest.")
             time.sleep(1)
 
 

@@ -4,10 +4,12 @@ Ray is imported inside the functions, because it reads some of the variables bel
 """
 
 import functools
+import json
 import secrets
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -79,6 +81,51 @@ def autoscaler_groups() -> list[tuple[Mapping[str, float], int]]:
 
     config = state.get_cluster_config()
     return [(group.resources, group.max_count) for group in config.node_group_configs] if config else []
+
+
+@dataclass(frozen=True)
+class Launches:
+    """What the autoscaler is doing about new nodes. `refused` has the cloud's reason for each type that it refused."""
+
+    starting: int = 0
+    failed: int = 0
+    refused: dict[str, str] = field(default_factory=dict)
+
+
+def autoscaler_launches() -> Launches:
+    """From the status that the autoscaler of `ray up` publishes, and `ray status` prints."""
+    from ray._private.ray_constants import DEBUG_AUTOSCALING_STATUS
+    from ray.experimental.internal_kv import _internal_kv_get
+
+    status = json.loads(_internal_kv_get(DEBUG_AUTOSCALING_STATUS) or "{}")
+    if not (report := status.get("autoscaler_report")):
+        return Launches()
+    records = report["node_availability_summary"]["node_availabilities"]
+    reasons = {name: record["unavailable_node_information"] for name, record in records.items()}
+    return Launches(
+        starting=len(report["pending_nodes"]) + sum(report["pending_launches"].values()),
+        failed=len(report["failed_nodes"]),
+        refused={name: "{category}: {description}".format(**reason) for name, reason in reasons.items() if reason},
+    )
+
+
+def first_available_node_type(
+    node_resources: dict, resources: list, node_type: str, *, node_availability_summary: Any
+) -> tuple | None:
+    """Ranks node types for the autoscaler; cluster.yaml names this function. Ray's own ranking never falls back.
+
+    Types are tried in the order of their names. One that the cloud has refused lately comes after all the others.
+    """
+    from ray.autoscaler._private.resource_demand_scheduler import _default_utilization_scorer
+
+    usual = _default_utilization_scorer(
+        node_resources, resources, node_type, node_availability_summary=node_availability_summary
+    )
+    if usual is None:  # The type cannot run what is asked for.
+        return None
+    record = node_availability_summary.node_availabilities.get(node_type)
+    refused_at = record.last_checked_timestamp if record and not record.is_available else 0
+    return -refused_at, usual, [-ord(letter) for letter in node_type]
 
 
 @functools.cache

@@ -10,7 +10,7 @@ from study.base.source_code import copy_sources, own_sources
 def copy_code(methods: Iterable[str], target: Path) -> None:
     """medsweep's own files go along, so that every node trains with the code that the plan was made for."""
     home = Path(__file__).parents[2]
-    for package in ("study", "trainables"):
+    for package in ("study", "trainables", "dashboards", "search_spaces"):
         shutil.copytree(home / package, target / package, ignore=shutil.ignore_patterns("__pycache__"))
     copy_own_methods(methods, target)
 

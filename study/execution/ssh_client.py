@@ -19,7 +19,7 @@ from study.config.study_file import override, parse_settings, read_spec
 from study.errors import StudyError
 from study.execution import ssh_main
 from study.execution.ray_private import CLUSTER_LAUNCHER
-from study.execution.shipping import copy_own_methods
+from study.execution.shipping import copy_code
 from study.store.output import DEFAULT_OUT
 
 _JOBS = "medsweep-jobs"
@@ -63,12 +63,14 @@ def _cluster_name(cluster: str) -> str:
 
 
 def _gather(parent: Path, study: str, settings: list[str], options: list[str]) -> str:
-    """Lay out what the head lacks in a folder named by its content, so that the same command finds the same job."""
+    """Lay out the study and the user's code in a folder named by its content, so that the same command finds the same
+    job. The head's own copy of medsweep is as old as the last `ray up`.
+    """
     file, job = find_study(study), parent / "job"
     spec = override(read_spec(file), parse_settings(settings), "--set")
     (job / "files").mkdir(parents=True)
     import_from(file.parent)
-    copy_own_methods(spec.all_methods(), job / "files")
+    copy_code(spec.all_methods(), job / "files")
     shutil.copyfile(file, job / "files" / file.name)
     for setting in (*spec.settings(), *(pretraining.params for pretraining in spec.pretraining.values())):
         weights = Path(str(setting.get("weights")))

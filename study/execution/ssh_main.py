@@ -37,8 +37,11 @@ def follow(job: Path, cluster: str) -> None:
 
 def run(job: Path) -> None:
     order = json.loads((job / "job.json").read_bytes())
-    study, options = order["study"] or str(job / "files" / order["file"]), order["options"]
-    status = subprocess.call([sys.executable, "-u", "-m", "study.run", study, *options], stdin=subprocess.DEVNULL)
+    files = (job / "files").absolute()
+    study = order["study"] or str(files / order["file"])
+    options = order["options"]
+    command = [sys.executable, "-P", "-u", "-m", "study.run", study, *options]
+    status = subprocess.call(command, stdin=subprocess.DEVNULL, env={**os.environ, "PYTHONPATH": str(files)})
     if status in (0, 1) and "--dry-run" not in options:
         given = [option.removeprefix("--out=") for option in options if option.startswith("--out=")]
         output, stem = Output.at(given[0] if given else None), Path(study).stem

@@ -30,7 +30,9 @@ class Session:
     def start_ray(self) -> Driver:
         """The driver, which is started unless it is running."""
         if self._driver is None:
-            self._driver = self._stack.enter_context(start_driver(self._folder, self.address, self._methods))
+            self._driver = self._stack.enter_context(
+                start_driver(self._folder, self.address, self._methods, self.display.say)
+            )
         return self._driver
 
     def stop_ray(self) -> None:

@@ -1,5 +1,8 @@
 """cluster.yaml against Ray's schema and provider, botocore's model of EC2, and moto's AWS."""
 
+import functools
+import re
+
 import pytest
 import yaml
 
@@ -30,6 +33,43 @@ def test_every_node_field_is_one_that_ec2_takes():
         node = kind["node_config"]
         validate_parameters({**node, "MinCount": 1, "MaxCount": 1}, shape)
         assert node["InstanceType"] in shape.members["InstanceType"].enum
+
+
+@pytest.mark.parametrize(
+    ("refused", "expected"),
+    [
+        ([], "gpu-1-spot"),
+        (["gpu-1-spot"], "gpu-2-spot"),
+        (["gpu-1-spot", "gpu-2-spot"], "gpu-3-on-demand"),
+        (["gpu-2-spot", "gpu-1-spot", "gpu-3-on-demand"], "gpu-2-spot"),
+    ],
+)
+def test_the_autoscaler_falls_back_on_the_next_type_that_aws_has_not_refused(refused, expected):
+    from ray.autoscaler._private.loader import load_function_or_class
+    from ray.autoscaler._private.node_provider_availability_tracker import (
+        NodeAvailabilityRecord,
+        NodeAvailabilitySummary,
+    )
+    from ray.autoscaler._private.resource_demand_scheduler import get_nodes_for
+
+    config = read("cluster.yaml")
+    scorer = load_function_or_class(re.search(r"SCORER=(\S+)", config["head_start_ray_commands"][1])[1])
+    records = {name: NodeAvailabilityRecord(name, False, time, None) for time, name in enumerate(refused, 1)}
+    score = functools.partial(scorer, node_availability_summary=NodeAvailabilitySummary(records))
+    types = {name: {"resources": {"CPU": 4, "GPU": 1}, "max_workers": 4} for name in config["available_node_types"]}
+    types["head"] = {"resources": {"CPU": 0}, "max_workers": 0}
+    assert get_nodes_for(types, {"head": 1}, "head", 4, [{"CPU": 1, "GPU": 1}] * 2, score)[0] == {expected: 2}
+
+
+def test_the_head_may_start_tag_and_end_only_its_own_clusters_instances():
+    template = read("cluster-access.yaml")
+    assert template["Parameters"]["ClusterName"]["Default"] == read("cluster.yaml")["cluster_name"]
+    [policy] = template["Resources"]["HeadRole"]["Properties"]["Policies"]
+    for statement in policy["PolicyDocument"]["Statement"]:
+        changes = {"ec2:RunInstances", "ec2:CreateTags", "ec2:TerminateInstances"} & set(statement["Action"])
+        if changes and "NotResource" not in statement:
+            [required] = statement["Condition"]["StringEquals"].values()
+            assert required == {"Ref": "ClusterName"} or (changes, required) == ({"ec2:CreateTags"}, "RunInstances")
 
 
 @pytest.mark.slow
@@ -63,6 +103,7 @@ def test_ray_launches_workers_with_a_role_behind_ssh_alone_and_really_ends_them(
         instances = list(ec2.instances.all())
         profiles = {instance.iam_instance_profile["Arn"].rpartition("/")[2] for instance in instances}
         assert profiles == {"medsweep-head", "medsweep-worker"}
+        assert all({"Key": "ray-cluster-name", "Value": "medsweep"} in instance.tags for instance in instances)
         for group in instances[0].security_groups:
             assert [
                 rule["ToPort"] for rule in ec2.SecurityGroup(group["GroupId"]).ip_permissions if rule["IpRanges"]
@@ -72,5 +113,4 @@ def test_ray_launches_workers_with_a_role_behind_ssh_alone_and_really_ends_them(
 
     (tmp_path / "ray_bootstrap_config.yaml").write_text(yaml.safe_dump(config))
     monkeypatch.setattr(nodes, "live_nodes", lambda: [Node(0, 0)])
-    monkeypatch.setattr(nodes.state, "get_cluster_config", lambda: None)
     assert nodes.possible_nodes() == [Node(0, 0), *[Node(4, 1)] * 4]

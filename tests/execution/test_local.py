@@ -159,6 +159,35 @@ fit_queue.train_keys(connected, list(planned.plan.fits))
     assert sorted(bench.store.record(key).provenance["gpu"] for key in bench.store.keys("records")) == list("6677")
 
 
+def test_while_no_worker_comes_the_reason_is_given_and_in_the_end_the_run_stops(tmp_path, images):
+    script = """
+import dataclasses, json, queue
+from ray._private.ray_constants import DEBUG_AUTOSCALING_STATUS
+from ray.autoscaler._private import node_provider_availability_tracker as tracking
+from ray.autoscaler._private.autoscaler import AutoscalerSummary
+from ray.autoscaler.node_launch_exception import NodeLaunchException
+from ray.experimental.internal_kv import _internal_kv_put
+from study.execution import node_watch
+from study.execution.resources import Request
+
+start_private_ray(scratch, Node(cpus=1, gpus=0))
+tracker = tracking.NodeProviderAvailabilityTracker()
+refusal = NodeLaunchException("VcpuLimitExceeded", "You have requested more vCPU than your limit of 0.", None)
+tracker.update_node_availability("gpu-1-spot", tracker.timer(), refusal)
+summary = AutoscalerSummary({}, {}, [], {"gpu-2-spot": 2}, [("192.0.2.9", "gpu-2-spot")], tracker.summary())
+_internal_kv_put(DEBUG_AUTOSCALING_STATUS, json.dumps({"autoscaler_report": dataclasses.asdict(summary)}))
+
+told, node_watch._POLL_SECONDS = queue.Queue(), 1
+with node_watch.watching_nodes(Request(1, gpu=True), [Node(1, 0), Node(4, 1)], told.put):
+    node_watch.PATIENCE_MINUTES = 0
+    print(told.get(), told.get(), sep="\\n")
+"""
+    waiting, stopped = run_with_ray(script, Bench(tmp_path, images)).splitlines()[-2:]
+    assert "Waiting up to 30 minutes" in waiting and stopped.startswith("Refusal")
+    for reason in ("refused gpu-1-spot (VcpuLimitExceeded: You have", "set-up has failed", "starting: 2"):
+        assert reason in waiting and reason in stopped
+
+
 def test_a_gpu_that_pytorch_cannot_use_stops_the_study_with_the_cause(tmp_path, images):
     bench = Bench(tmp_path, images, repeats=1)
     output = bench.run(status=2, env={"RAY_OVERRIDE_RESOURCES": '{"GPU": 1}', "CUDA_VISIBLE_DEVICES": "99"})

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 
 from trainables import Task
 from trainables.engine.cases import CasePixels, one_image_each
@@ -13,7 +12,7 @@ from trainables.engine.loop import Job, Run
 from trainables.engine.runtime import choose_runtime
 from trainables.registry import load_method
 
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 
 def toy_job(name, images=96, seed=0, **params):

@@ -1,6 +1,7 @@
 """Replays a training step as a CUDA graph: one launch in place of a thousand."""
 
 import gc
+import warnings
 from collections import Counter
 from collections.abc import Callable, Hashable
 
@@ -20,11 +21,15 @@ _EAGER_STEPS = 2
 class GraphedStep:
     """Keeps a graph for each phase and batch size. Every call is a real step: none is spent on warming up.
 
+    A step that waits for the device, or draws random numbers on the host, cannot be replayed. Some backbones do
+    either, so the last eager step is watched, and such a fit stays eager.
+
     Call it on a stream other than the default one, which cannot be captured.
     """
 
     def __init__(self, random: RandomStreams) -> None:
         self._random = random
+        self._is_capturable = True
         self._calls: Counter[Hashable] = Counter()
         self._graphs: dict[Hashable, _Graph] = {}
         self._pool = torch.cuda.graph_pool_handle()
@@ -32,7 +37,9 @@ class GraphedStep:
     def __call__(self, step: Step, inputs: Tensor, labels: Tensor, phase: Hashable) -> tuple[str, ...]:
         key = (phase, len(inputs))
         self._calls[key] += 1
-        if self._calls[key] <= _EAGER_STEPS:
+        if self._is_capturable and self._calls[key] == _EAGER_STEPS:
+            return self._watch(step, inputs, labels)
+        if not self._is_capturable or self._calls[key] < _EAGER_STEPS:
             with self._random.active():
                 return step(inputs, labels)
         if key not in self._graphs:
@@ -42,6 +49,20 @@ class GraphedStep:
         held_inputs.copy_(inputs)
         held_labels.copy_(labels)
         graph.replay()
+        return names
+
+    def _watch(self, step: Step, inputs: Tensor, labels: Tensor) -> tuple[str, ...]:
+        before = self._random.state()
+        with warnings.catch_warnings(record=True, action="always") as caught, self._random.active():
+            torch.cuda.set_sync_debug_mode("warn")
+            try:
+                names = step(inputs, labels)
+            finally:
+                torch.cuda.set_sync_debug_mode("default")
+        after = self._random.state()
+        has_waited = any("called a synchronizing" in str(warning.message) for warning in caught)
+        has_drawn = any(not torch.equal(before[name], after[name]) for name in before.keys() - {"cuda"})
+        self._is_capturable = not (has_waited or has_drawn)
         return names
 
     def _capture(self, step: Step, inputs: Tensor, labels: Tensor) -> _Graph:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 
 from trainables.config import Config, Training
+from trainables.engine.cudnn import load_own_cudnn
 
 # In float32 on a CPU, channels-last loses below this size.
 _SMALLEST_CHANNELS_LAST = 48
@@ -30,6 +31,8 @@ class Runtime:
 
 def choose_runtime(config: Config, device: str, threads: int = 1) -> Runtime:
     cuda = device == "cuda"
+    if cuda:
+        load_own_cudnn()
     precision: str = config.precision if isinstance(config, Training) else "fp32"
     if precision == "auto":
         precision = best_precision(device)

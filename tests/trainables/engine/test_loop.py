@@ -17,7 +17,6 @@ from trainables.engine.schedule import Schedule
 from trainables.registry import METHODS, load_method
 
 SMALL = {"backbone": "resnet12", "weights": "none", "image_size": 16, "epochs": 3}
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
 class DrawsOnTheHost(Classifier):
@@ -130,7 +129,7 @@ def test_a_fit_computes_the_same_alone_as_beside_others(device):
     assert not np.array_equal(outputs[0], outputs[1])
 
 
-@needs_gpu
+@pytest.mark.gpu
 @pytest.mark.parametrize("name", [name for name in METHODS if load_method(name).capturable])
 def test_graphed_steps_equal_eager_steps(name):
     job = toy_job(name, **TINY[name])
@@ -140,3 +139,18 @@ def test_graphed_steps_equal_eager_steps(name):
     assert graphed_run._graphed._graphs
     assert graphed_run.position.history == eager_run.position.history
     np.testing.assert_array_equal(graphed.outputs["test"], eager.outputs["test"])
+
+
+class WaitsForTheDevice(Classifier):
+    def step(self, images, labels):
+        return super().step(images / images.abs().max().item(), labels)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("method", [WaitsForTheDevice, DrawsOnTheHost])
+def test_a_step_that_cannot_be_captured_runs_eagerly(method):
+    job = replace(toy_job("classifier", **SMALL), method=method)
+    mistaken = type("Mistaken", (method,), {"capturable": True})
+    run, outcome = train(replace(job, method=mistaken), "cuda")
+    assert not run._graphed._graphs
+    np.testing.assert_array_equal(outcome.outputs["test"], train(job, "cuda")[1].outputs["test"])
