@@ -7,6 +7,7 @@ from pydantic import Field, field_validator, model_validator
 from study.config.validation import Section
 
 Role = Literal["image", "label", "patient", "split", "source"]
+Meaning = Literal["absent", "present", "skip"]
 Selector = dict[str, Any]
 """Axes or parameters, each with a value or a list of values. It matches the cells that have one value of each."""
 
@@ -30,9 +31,16 @@ def choices(values: Any) -> list[Any]:
 
 class DataSpec(Section):
     name: str = Field(description="A name under the data root, or a path.")
-    table: str | None = Field(None, description="The label file in the data's folder; `*` may stand for any text.")
+    table: str | None = Field(
+        None, description="The label file in the data's folder; `*` may stand for any text. `none` reads no table."
+    )
     columns: dict[Role, str | list[str] | None] = Field(
         {}, description="The table's column for a role. `label` may list several columns of 0 and 1."
+    )
+    blank: Meaning | None = Field(None, description="What an empty cell means in a column of findings.")
+    uncertain: Meaning | None = Field(None, description="What -1 means in a column of findings.")
+    multilabel: bool | None = Field(
+        None, description="Whether an image may have several labels, such as one from each of its rows."
     )
     patient_pattern: str | None = Field(
         None, description="A regular expression whose group is the patient's id in an image's path, or `none`."
@@ -51,6 +59,16 @@ class DataSpec(Section):
     @classmethod
     def _from_name(cls, given: Any) -> Any:
         return {"name": given} if isinstance(given, str) else given
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_class_names(cls, given: Any) -> Any:
+        for key in ("positive", "classes", "ignore", "rename") if isinstance(given, dict) else ():
+            value = given.get(key)
+            names = [*value, *value.values()] if isinstance(value, dict) else choices(value)
+            if any(isinstance(name, bool) for name in names):
+                raise ValueError(f"{key} names a class that YAML reads as true or false; quote it, as in 'yes'")
+        return given
 
 
 class SplitSpec(Section):

@@ -14,6 +14,7 @@ from study.data.images.decode import Source
 from study.data.images.examine import Examined, Properties, examine_all, key_of
 from study.data.images.parallel import map_images
 from study.data.readers.image_list import ImageList
+from study.data.readers.names import on_disk
 from study.store.cache import Cache, file_stamp
 from study.store.shards import KEY, Shards
 from trainables.view import View
@@ -101,7 +102,7 @@ def _stamps(listed: ImageList) -> Iterator[str]:
     if listed.unpack:
         archive = file_stamp(str(root))
         return (digest([archive, row.image]) for row in listed.entries)
-    return (digest([file_stamp(f"{root}/{row.image}"), row.box]) for row in listed.entries)
+    return (digest([file_stamp(f"{root}/{on_disk(root, row.image)}"), row.box]) for row in listed.entries)
 
 
 def _records(examined: Examined) -> Iterator[bytes]:

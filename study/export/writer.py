@@ -21,6 +21,7 @@ from trainables.engine.trained import TrainedNetwork, same_outputs
 from trainables.prefixes import with_prefix
 
 _CHECKED_IMAGES = 32
+_LABEL_KEYS = {"rename", "columns", "readers", "table", "blank", "uncertain", "multilabel"}
 
 
 def export_model(
@@ -63,7 +64,7 @@ def export_model(
         method=fit.method,
         params=method.Config.from_params(chosen.params).params(),
         **fit.task,
-        labels=plan.spec.data.model_dump(include={"rename", "columns", "readers", "table"}, exclude_defaults=True),
+        labels=plan.spec.data.model_dump(include=_LABEL_KEYS, exclude_defaults=True),
         members=[Member(trial=t.trial.id, repeat=t.trial.repeat, threshold=t.threshold) for t in trials],
         code={name: file_name(name, path) for name, path in sources.items()},
     )

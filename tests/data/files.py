@@ -26,6 +26,15 @@ def write_images(root, names):
     return root
 
 
+def write_files(root, names, tables=None):
+    """Stand-ins for images, for tests that decode none; and tables, each a list of lines."""
+    texts = {name: name for name in names} | {name: "\n".join(lines) + "\n" for name, lines in (tables or {}).items()}
+    for name, text in texts.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text, encoding="utf-8")
+    return root
+
+
 def write_dicom(path, pixels, photometric="MONOCHROME2", bits=None, syntax=None, **tags):
     import pydicom
 

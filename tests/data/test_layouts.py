@@ -1,12 +1,17 @@
+import os
+import shutil
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from study.config.sections import DataSpec
+from study.data.dataset import load_dataset
 from study.data.readers.covidx import parse_line
 from study.data.readers.image_list import Row
 from study.errors import StudyError
-from tests.data.files import findings, load, manifest, rows, save, texture, write_dicom, write_images
+from tests.data.files import findings, load, manifest, rows, save, texture, write_dicom, write_files, write_images
 from tests.support import real_data
 from trainables.view import View
 
@@ -78,6 +83,92 @@ def test_links_are_followed_but_not_in_circles_or_into_results(tmp_path):
     assert load(root).cases["image"].tolist() == ["a/1.png", "b/1.png"]
 
 
+@pytest.mark.parametrize("out", ["runs", "a/runs", "a/deep/runs"])
+def test_only_the_output_folder_is_passed_over(tmp_path, out):
+    write_images(tmp_path, ["a/1.png", "b/1.png", f"{out}/study/figures/plot.png"])
+    dataset = load_dataset(DataSpec(name="data"), tmp_path, (), tmp_path / out / "store" / "pixels")
+    assert dataset.cases["image"].tolist() == ["a/1.png", "b/1.png"]
+
+
+def test_a_class_folder_that_links_to_nothing_is_a_fault(tmp_path):
+    (write_files(tmp_path, ["a/1.png", "b/1.png"]) / "c").symlink_to(tmp_path / "unmounted")
+    assert [(fault.kind, fault.where) for fault in manifest(tmp_path).faults] == [("missing file", "c")]
+
+
+def test_segmentations_are_masks(tmp_path):
+    images = ["a/1.png", "a/left_seg.png", "b/2.jpg"]
+    masks = ["a/1_segmentation.png", "a/1-mask.png", "b/2_Segmentation.png", "b/2_superpixels.png", "b/2_gt.png"]
+    assert [image for image, _ in rows(write_files(tmp_path, images + masks))] == images
+
+
+def test_a_bar_in_a_folders_name_is_text(tmp_path):
+    summary = load(write_images(tmp_path / "data", ["a|b/1.png", "c/1.png"])).summary
+    assert (summary.classes, summary.multilabel) == (("a|b", "c"), False)
+
+
+def test_a_class_called_valid_is_explained(tmp_path):
+    (fault,) = manifest(write_files(tmp_path, ["valid/1.png", "invalid/1.png", "unsure/1.png"])).faults
+    assert "read as the val set" in fault.cause
+
+
+@pytest.mark.parametrize("has_table", [False, True])
+def test_names_that_are_not_utf8_are_read(tmp_path, has_table):
+    root = write_images(
+        tmp_path / "data", map(os.fsdecode, [b"b\xe9nin/M\xfcller.png", b"malin/\x83\x81", b"malin/2.png"])
+    )
+    if has_table:
+        (root / "labels.csv").write_text("image,label\nMüller,bénin\n2,malin", encoding="utf-8")
+    dataset = load(root)
+    assert dataset.cases["image"][0] == "bénin/Müller.png" and len(dataset.cases) == 3 - has_table
+    assert dataset.summary.classes == ("bénin", "malin")
+    save(root / os.fsdecode(b"b\xe9nin/M\xfcller.png"), texture(9))
+    assert load(root).summary.fingerprint != dataset.summary.fingerprint
+
+
+@pytest.mark.parametrize(
+    ("folders", "cause"),
+    [
+        (["train_images", "test_images"], "only the sets"),
+        (["ISIC_Training_Input", "ISIC_Test_Input"], "only the sets"),
+        (["images_001", "images_002"], "parts of a download"),
+        (["patient1", "patient2", "patient3"], "look like patients"),
+        ([f"MRN{700100 + n}" for n in range(40)], "look like patients"),
+        ([f"{n * 7919:x}-{n}" for n in range(12)], "look like patients"),
+        ([f"{first}{second}son" for first in "ABCDEFGH" for second in "aeiouyrl"], "look like patients"),
+    ],
+)
+def test_sets_and_patients_are_never_classes(tmp_path, folders, cause):
+    write_files(tmp_path, [f"scans/{folder}/{n}.png" for folder in folders for n in range(2)])
+    with pytest.raises(StudyError, match=cause):
+        manifest(tmp_path)
+    if cause != "only the sets":
+        assert len(rows(tmp_path, classes=folders)) == 2 * len(folders)
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [["0", "1", "2"], ["case", "control"], ["test_negative", "test_positive"], [f"class_{n}" for n in range(12)]],
+)
+def test_classes_that_resemble_sets_or_patients(tmp_path, classes):
+    assert {label for _, label in rows(write_files(tmp_path, [f"{name}/1.png" for name in classes]))} == set(classes)
+
+
+def test_sets_with_longer_names_hold_class_folders(tmp_path):
+    write_files(tmp_path, [f"seg_{side}/{label}/1.png" for side in ("test", "train") for label in "ab"])
+    assert [row[1:] for row in rows(tmp_path, "official")] == [(c, side) for side in ("test", "train") for c in "ab"]
+
+
+@pytest.mark.parametrize("names", [["a/1.png", "b/2.png"], ["test/a/1.png", "train/a/1.png", "train/b/2.png"]])
+@pytest.mark.parametrize("copy", ["set/set", "set/again/inner", "set_copy"])
+def test_class_folders_that_are_there_twice_count_once(tmp_path, names, copy):
+    first = write_files(tmp_path / "first", names)
+    once = [row[1:] for row in rows(first, "official")]
+    for place in ("set", copy):
+        shutil.copytree(first, tmp_path / "data" / place)
+    assert [row[1:] for row in rows(tmp_path / "data", "official")] == once
+    assert [finding.count for finding in manifest(tmp_path / "data").findings] == [len(names)]
+
+
 def test_classes_are_renamed_only_as_stated(tmp_path):
     root = write_images(tmp_path / "data", ["COVID/1.png", "Normal/1.png", "Viral/1.png", "Other/1.png"])
     with pytest.raises(StudyError, match="not 'COVID-19'; did you mean 'COVID'"):
@@ -116,6 +207,13 @@ def test_covidx(tmp_path):
     with pytest.raises(StudyError, match="one version"):
         manifest(tmp_path)
     assert manifest(tmp_path, table="*9B.txt").positive == "positive"
+
+
+def test_a_stray_covidx_label_is_a_fault_however_common(tmp_path):
+    labels = ["normal", "pneumonia", "COVID-19", "positive"] * 3
+    lines = [f"p{n} {n}.png {label} ward" for n, label in enumerate(labels)]
+    found = manifest(write_files(tmp_path, [f"{n}.png" for n in range(12)], {"train.txt": lines}))
+    assert [fault.kind for fault in found.faults] == ["unknown label"] * 3 and found.positive == "COVID-19"
 
 
 def test_covidx_ct_is_cut_to_its_boxes(tmp_path):

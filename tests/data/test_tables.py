@@ -4,7 +4,7 @@ import pytest
 
 from study.data.faults import FaultyData
 from study.errors import StudyError
-from tests.data.files import findings, load, manifest, rows, write_images
+from tests.data.files import findings, load, manifest, rows, write_files, write_images
 
 CLEAN = "image,label,patient\nx/001.png,ill,007\nx/002.png,ill,7\ny/é 3.png,well,08\n"
 EXPECTED = [("x/001.png", "ill", "007"), ("x/002.png", "ill", "7"), ("y/é 3.png", "well", "08")]
@@ -45,6 +45,14 @@ SAVED = {
 def test_tables_as_people_save_them(root, form):
     assert rows(table(root, SAVED[form]), "patient") == EXPECTED
     assert rows(root / "labels.csv", "patient") == EXPECTED
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("label", ["µ", "5 µm", "bénin", "±²³½", "“x” – y…", "a"])
+def test_short_tables_in_each_encoding(tmp_path, encoding, label):
+    root = write_files(tmp_path, ["1.png"])
+    (root / "labels.csv").write_bytes(f"image,label\r\n1,{label}\r\n".encode(encoding))
+    assert rows(root) == [("1.png", label)]
 
 
 def test_an_accent_is_one_letter_however_it_is_stored(root):
@@ -112,6 +120,7 @@ def test_another_table_leaves_the_folders_in_charge(root):
         (b"image,grade\n001,a", "column for the label.*'grade'"),
         (b"image,class,diagnosis\n001,a,b", "several columns for the label"),
         (b'image,label\n001,"a\n002,b', "quotation mark in row 2"),
+        pytest.param(b"image,label\n001," + b"a" * 200_000, "cell of over 131,072 characters in row 2", id="long"),
     ],
 )
 def test_an_unclear_table_names_its_cause(root, content, cause):
@@ -150,3 +159,21 @@ def test_one_report_lists_every_fault_and_skipping_is_recorded(tmp_path):
 
 def test_stated_classes_make_other_labels_faults(root):
     assert [fault.kind for fault in manifest(table(root, CLEAN), classes=["ill", "fit"]).faults] == ["unknown label"]
+
+
+def test_a_number_is_one_class_however_it_is_written(root):
+    table(root, "image,label\n001,1\n002,1.0\né 3,0.0")
+    assert [label for _, label in rows(root)] == ["1", "1", "0"]
+    assert manifest(root, positive="1.0").positive == "1"
+    # A model that was trained on the classes 0.0 and 1.0 states them so.
+    assert [label for _, label in rows(root, rename={"1.0": "1.0", "0.0": "0.0"})] == ["1.0", "1.0", "0.0"]
+
+
+def test_ids_that_a_spreadsheet_has_made_numbers_find_their_files(root):
+    assert rows(table(root, "image,label\n1,a\n2.0,b")) == [("x/001.png", "a"), ("x/002.png", "b")]
+
+
+@pytest.mark.parametrize("keys", [{"positive": True}, {"classes": [True, False]}, {"rename": {True: "ill"}}])
+def test_a_class_called_yes_must_be_quoted(root, keys):
+    with pytest.raises(ValueError, match="quote it"):
+        manifest(root, **keys)

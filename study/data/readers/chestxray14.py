@@ -16,7 +16,7 @@ def read_chestxray14(tree: Tree, files: list[str], spec: DataSpec) -> ImageList 
     # The revision of 2020 sorts last.
     if not tables or (listed := read_tables(tree, [max(tables)], spec)) is None:
         return None
-    folder = (tree.root / max(tables)).parent
+    folder = tree.path(max(tables)).parent
     lists = {folder / name: side for name, side in _LISTS.items() if (folder / name).exists()}
     sides = {image: side for path, side in lists.items() for image in read_text(path).split()}
     listed.entries = [row._replace(official=sides.get(row.image.rpartition("/")[2])) for row in listed.entries]

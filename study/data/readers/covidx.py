@@ -5,7 +5,6 @@ from collections import Counter
 from pathlib import PurePosixPath
 
 from study.config.sections import DataSpec
-from study.data.faults import Fault
 from study.data.readers.image_list import ImageList, Row, side_in
 from study.data.readers.locator import Locator
 from study.data.readers.sheets import read_text
@@ -43,7 +42,7 @@ def read_covidx(tree: Tree, files: list[str], spec: DataSpec) -> ImageList | Non
     lists = {}
     for file in files:
         if file.lower().endswith(".txt") and (tree.named or side_in(PurePosixPath(file).name)):
-            lines = {n: line for n, line in enumerate(read_text(tree.root / file).split("\n"), 1) if line.strip()}
+            lines = {n: line for n, line in enumerate(read_text(tree.path(file)).split("\n"), 1) if line.strip()}
             rows = {number: parse_line(line) for number, line in lines.items()}
             if sum(row is not None for row in rows.values()) > len(rows) / 2:
                 lists[file] = rows
@@ -55,16 +54,19 @@ def read_covidx(tree: Tree, files: list[str], spec: DataSpec) -> ImageList | Non
             f"The data must have one version of COVIDx, and has {', '.join(lists)}. "
             "Choose one with data.table, such as '*_COVIDx5.txt'."
         )
-    locator = Locator(tree, listed := ImageList("COVIDx", tree.root))
+    locator = Locator(tree, listed := ImageList("COVIDx", tree.root), spec)
     for file, rows in lists.items():
         for number, row in rows.items():
             if row is None:
                 cause = "it must be `patient file label [source]` or `file class xmin ymin xmax ymax`"
-                listed.faults.append(Fault("bad row", f"{file}, row {number}", cause))
+                locator.refuse(f"{file}, row {number}", cause)
             else:
                 locator.add(row._replace(official=sides[file]), file, number)
     labels = Counter(row.label.casefold() for row in listed.entries)
-    for positive, classes in _CLASS_SETS.items():
-        if sum(labels[name.casefold()] for name in classes) > 0.9 * labels.total():
-            listed.known, listed.positive = classes, positive
+    counts = {positive: sum(labels[name.casefold()] for name in names) for positive, names in _CLASS_SETS.items()}
+    positive = max(counts, key=counts.__getitem__)
+    # Other datasets have lists of this form, and `normal` among their own classes.
+    is_published = labels[positive.casefold()] and sum(counts.values()) > 0.9 * labels.total()
+    if is_published or counts[positive] > 0.9 * labels.total() or (counts[positive] and "covidx" in min(lists).lower()):
+        listed.known, listed.positive = _CLASS_SETS[positive], positive
     return locator.finish()

@@ -13,13 +13,14 @@ import pandas as pd
 from study.base.hashing import digest
 from study.data.faults import Fault
 from study.data.images.decode import Box, Source
+from study.data.readers.names import on_disk
 from study.data.summary import Finding
 from study.store.cache import stamp
 
 NO_FINDING = "No Finding"
 
 _SIDES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-_SIDES |= dict.fromkeys(("val", "valid", "validation", "dev"), "val")
+_SIDES |= dict.fromkeys(("val", "valid", "validate", "validation", "dev"), "val")
 
 
 class Row(NamedTuple):
@@ -59,18 +60,23 @@ class ImageList:
         """Where each row's pixels are."""
         if self.unpack:
             return map(Source, self.unpack([row.image for row in self.entries]))
-        return (Source(f"{self.root}/{row.image}", row.box) for row in self.entries)
+        return (Source(f"{self.root}/{on_disk(self.root, row.image)}", row.box) for row in self.entries)
 
     def stamp(self) -> str:
         """Changes when `sources` may yield other pixels."""
         images = [row.image for row in self.entries]
         if self.unpack:
             return digest(stamp(self.root.parent, [self.root.name]), images)
-        return digest(stamp(self.root, images), [row.box for row in self.entries])
+        return digest(
+            stamp(self.root, [on_disk(self.root, name) for name in images]), [row.box for row in self.entries]
+        )
 
     def note(self, kind: str, count: int, message: str) -> None:
         if count:
             self.findings.append(Finding(kind, "note", message, count))
+
+    def note_second_copy(self, count: int) -> None:
+        self.note("second_copy", count, f"Files in a second copy of an image folder, left out: {count:,}.")
 
 
 def label_of(classes: Iterable[str]) -> str:
@@ -85,5 +91,10 @@ def side_of(word: str) -> str | None:
 
 def side_in(name: str) -> str | None:
     """Train, val or test, if a file's name mentions just one, as `train_labels.csv` does."""
-    sides = {side for word in re.split(r"[^A-Za-z]+", name) if (side := side_of(word))}
+    sides = {side for word in words(name) if (side := side_of(word))}
     return sides.pop() if len(sides) == 1 else None
+
+
+def words(name: str) -> list[str]:
+    """`trainLabels_2` has the words train and Labels."""
+    return re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)

@@ -1,6 +1,7 @@
 """Turns a reader's rows into one row per image, with the study's classes."""
 
 import difflib
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -12,7 +13,7 @@ import pandas as pd
 from study.config.sections import DataSpec
 from study.data.faults import Fault
 from study.data.readers.image_list import NO_FINDING, ImageList, Row, label_of
-from study.errors import require_known, suggestion
+from study.errors import StudyError, require_known, suggestion
 
 BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "?", "-"}
 
@@ -20,7 +21,9 @@ BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "?", "-"}
 def settle(listed: ImageList, spec: DataSpec) -> ImageList:
     """The rows sorted by image, with labels renamed and checked, and equal rows collapsed."""
     counts = Counter(row.label for row in listed.entries)
-    multilabel = listed.multilabel or any("|" in label for label in counts)
+    multilabel = listed.multilabel if spec.multilabel is None else spec.multilabel
+    if listed.multilabel and not multilabel and any("|" in label for label in counts):
+        raise StudyError("data.multilabel is false, and some images have several labels; remove the key.")
     namer = _Namer(counts, listed.known, spec, multilabel)
     verdicts = {label: namer.judge(label) for label in counts}
     settled = replace(listed, entries=[], faults=[*listed.faults], findings=[*listed.findings])
@@ -81,10 +84,10 @@ class _Namer:
         self.multilabel = multilabel
         written: Counter[str] = Counter()
         for label, count in labels.items():
-            written.update(dict.fromkeys(_parts(label), count))
+            written.update(dict.fromkeys(self._parts(label), count))
         stated = [NO_FINDING, *known, *spec.rename.values(), *(spec.classes or ())]
-        self.spelling = spellings(written) | {name.casefold(): name for name in stated}
-        self.renamed = {old.casefold(): new for old, new in spec.rename.items()}
+        self.spelling = spellings(written) | {_whole(name).casefold(): name for name in stated}
+        self.renamed = {_whole(old).casefold(): new for old, new in spec.rename.items()}
         self.ignored = {self.name(name, rename=False) for name in spec.ignore}
         self.counts: Counter[str] = Counter()
         for name, count in written.items():
@@ -94,12 +97,12 @@ class _Namer:
         self.allowed = [self.name(name, rename=False) for name in spec.classes] if spec.classes else defined
 
     def name(self, written: str, rename: bool = True) -> str:
-        name = self.renamed.get(written.casefold(), written) if rename else written
-        return self.spelling.get(name.casefold(), name)
+        name = self.renamed.get(_whole(written).casefold(), written) if rename else written
+        return self.spelling.get(_whole(name).casefold(), name)
 
     def judge(self, label: str) -> str | Fault:
         """The label under the study's names, or what is wrong with it."""
-        names = {self.name(part) for part in _parts(label) if part.casefold() not in BLANKS - self.renamed.keys()}
+        names = {self.name(part) for part in self._parts(label) if part.casefold() not in BLANKS - self.renamed.keys()}
         if not names:
             return Fault("blank label", "", f"{label!r} is no label" if label else "it has no label")
         if self.multilabel:
@@ -119,17 +122,22 @@ class _Namer:
                 return f"{name!r} is rare and resembles {near!r}; if it is a class, list it in data.classes"
         return None
 
+    def _parts(self, label: str) -> list[str]:
+        return [_whole(tidy(part)) for part in (label.split("|") if self.multilabel else [label])]
 
-def _parts(label: str) -> list[str]:
-    return [tidy(part) for part in label.split("|")]
+
+def _whole(name: str) -> str:
+    """pandas writes the class 1 as 1.0 when its column has a blank."""
+    return re.sub(r"^(-?\d+)[.,]0{1,2}$|^(-?\d+)\.0+$", r"\1\2", name)
 
 
 def _conflict(rows: list[Row]) -> str:
     columns = zip(Row._fields, zip(*rows, strict=True), strict=True)
     different = ((name.replace("official", "split"), dict.fromkeys(values)) for name, values in columns)
-    return "; ".join(
-        f"its {name} is {' and '.join(map(repr, values))}" for name, values in different if len(values) > 1
-    )
+    causes = [f"its {name} is {' and '.join(map(repr, values))}" for name, values in different if len(values) > 1]
+    if len({row.label for row in rows}) > 1:
+        causes.append("if each row is a finding, set data.multilabel to true")
+    return "; ".join(causes)
 
 
 def _subset(rows: list[Row], per_class: int) -> list[Row]:

@@ -1,4 +1,4 @@
-"""Layouts on disk. A reader returns a listed, or None if the data is not in its layout."""
+"""Layouts on disk. A reader returns an `ImageList`, or None if the data is not in its layout."""
 
 from fnmatch import fnmatch
 from pathlib import Path
@@ -11,6 +11,7 @@ from study.data.readers.image_list import ImageList
 from study.data.readers.labels import settle
 from study.data.readers.lidc import read_lidc
 from study.data.readers.medmnist import read_medmnist
+from study.data.readers.names import legible
 from study.data.readers.table import read_tables
 from study.data.readers.tree import TABLE_SUFFIXES, Tree
 from study.errors import StudyError, suggestion
@@ -27,10 +28,14 @@ def list_images(spec: DataSpec, root: Path, cache: Cache | None = None) -> Image
         raise StudyError(f"The data must exist, and {str(root)!r} does not{suggestion(root, root.parent.glob('*'))}")
     tree = Tree(root if root.is_dir() else root.parent, cache)
     if root.is_dir():
-        files = _label_files(tree, spec.table)
-        tree.named = spec.table is not None
+        files = tree.beside = [name for name in tree.documents(*_LABEL_FILES) if name.count("/") <= 2]
+        if spec.table and spec.table.lower() == "none":
+            files = [name for name in files if name.lower().endswith(".npz")]
+        elif spec.table is not None:
+            files, tree.named = _matching(tree, spec.table), True
     elif root.name.lower().endswith(_LABEL_FILES):
-        files, tree.named = [root.name], True
+        files, tree.named = [legible(root.name)], True
+        tree.beside = sorted(legible(path.name) for path in root.parent.glob("[!.~]*") if path.is_file())
     else:
         raise StudyError(f"The data must be a folder, a label table or an .npz file, not {root.name!r}.")
     for reader in _READERS:
@@ -43,10 +48,8 @@ def list_images(spec: DataSpec, root: Path, cache: Cache | None = None) -> Image
     raise StudyError(f"The data must hold images in class folders or with a label table, and {root} has no image.")
 
 
-def _label_files(tree: Tree, pattern: str | None) -> list[str]:
+def _matching(tree: Tree, pattern: str) -> list[str]:
     files = tree.documents(*_LABEL_FILES)
-    if pattern is None:
-        return [name for name in files if name.count("/") <= 2]
     chosen = [name for name in files if name == pattern or fnmatch(name, pattern) or fnmatch(name, f"*/{pattern}")]
     if not chosen:
         raise StudyError(

@@ -19,7 +19,7 @@ from study.config.sections import DataSpec
 from study.data.faults import Fault
 from study.data.readers.image_list import ImageList, Row
 from study.data.readers.tree import Tree
-from study.store.cache import Arrays, stamp
+from study.store.cache import Arrays
 
 _SAME_PLANE_MM = 0.05
 _TAGS = ["Modality", "PatientID", "SeriesInstanceUID", "SOPInstanceUID", "ImagePositionPatient"]
@@ -34,9 +34,9 @@ class _Mark(NamedTuple):
 
 def read_lidc(tree: Tree, files: list[str], spec: DataSpec) -> ImageList | None:
     documents = tree.documents(".xml")
-    if not any(_is_reading(tree.root / name) for name in documents):
+    if not any(_is_reading(tree.path(name)) for name in documents):
         return None
-    key = digest(stamp(tree.root, [*documents, *tree.images]), code_digest(__name__))
+    key = digest(tree.stamp([*documents, *tree.images]), code_digest(__name__))
     entry = tree.cache.remember(key, lambda: _scan(tree, documents)) if tree.cache else _scan(tree, documents)
     listed = ImageList("LIDC-IDRI", tree.root, positive="nodule")
     listed.faults = [Fault("unreadable file", *pair) for pair in entry["unreadable"].tolist()]
@@ -65,9 +65,9 @@ def _scan(tree: Tree, documents: list[str]) -> Arrays:
     import pydicom
 
     readings, unreadable = defaultdict(list), []
-    for name in filter(lambda name: _is_reading(tree.root / name), documents):
+    for name in filter(lambda name: _is_reading(tree.path(name)), documents):
         try:
-            series, marks = _parse(tree.root / name)
+            series, marks = _parse(tree.path(name))
             readings[series].append(marks)
         except (ElementTree.ParseError, ValueError) as error:
             unreadable.append((name, f"its XML is damaged ({error})"))
@@ -75,7 +75,7 @@ def _scan(tree: Tree, documents: list[str]) -> Arrays:
     with warnings.catch_warnings(action="ignore"):
         for image in tracked(tree.images, len(tree.images), "Reading DICOM headers"):
             try:
-                scan = pydicom.dcmread(tree.root / image, force=True, stop_before_pixels=True, specific_tags=_TAGS)
+                scan = pydicom.dcmread(tree.path(image), force=True, stop_before_pixels=True, specific_tags=_TAGS)
                 state, outlines = "other", 0
                 if scan.Modality == "CT":
                     z = float((scan.get("ImagePositionPatient") or [np.nan])[-1])

@@ -1,5 +1,6 @@
 """MedMNIST: an .npz file of `<split>_images` and `<split>_labels`. Nothing in it is ever unpickled."""
 
+import math
 import zipfile
 import zlib
 from collections import defaultdict
@@ -37,6 +38,8 @@ _CLASSES = {
     "tissuemnist": "Collecting Duct, Connecting Tubule|Distal Convoluted Tubule|Glomerular endothelial cells|"
     "Interstitial endothelial cells|Leukocytes|Podocytes|Proximal Tubule Segments|Thick Ascending Limb",
 }
+_MOST_IMAGES = 2_000_000
+_MOST_LABEL_BYTES = 2**28
 _POSITIVE = {"breastmnist": "malignant", "pneumoniamnist": "pneumonia"}
 
 
@@ -46,7 +49,7 @@ def read_medmnist(tree: Tree, files: list[str], spec: DataSpec) -> ImageList | N
         return None
     if len(archives) > 1:
         raise StudyError(f"The data must be one .npz file, and {tree.root} has {', '.join(archives)}; give one's path.")
-    path = tree.root / archives[0]
+    path = tree.path(archives[0])
     name = next((name for name in _CLASSES if name in path.name.lower()), "")
     known = tuple(_CLASSES[name].split("|")) if name else ()
     listed = ImageList("MedMNIST", path, known=known, positive=_POSITIVE.get(name), unpack=partial(_unpack, path))
@@ -55,8 +58,7 @@ def read_medmnist(tree: Tree, files: list[str], spec: DataSpec) -> ImageList | N
         for side in ("train", "val", "test"):
             if side != "train" and f"{side}_images.npy" not in archive.namelist():
                 continue
-            with archive.open(f"{side}_labels.npy") as member:
-                labels = npy.read_array(member, allow_pickle=False)
+            labels = _labels(archive, side)
             with archive.open(f"{side}_images.npy") as member:
                 _check(path, side, _header(member)[0], labels)
             listed.multilabel = labels.size > len(labels)
@@ -77,9 +79,23 @@ def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
         raise StudyError(f"{path.name} {rule}: {error}.") from error
 
 
-def _header(member: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+def _labels(archive: zipfile.ZipFile, side: str) -> np.ndarray:
+    """NumPy would set aside whatever the header declares."""
+    with archive.open(f"{side}_labels.npy") as member:
+        shape, _, dtype = _declared(member)
+        if math.prod(shape) * dtype.itemsize > _MOST_LABEL_BYTES or max(shape, default=0) > _MOST_IMAGES:
+            raise ValueError(f"{side}_labels declares the shape {shape}, which is too large")
+        member.seek(0)
+        return npy.read_array(member, allow_pickle=False)
+
+
+def _declared(member: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     read = npy.read_array_header_1_0 if npy.read_magic(member) == (1, 0) else npy.read_array_header_2_0
-    shape, by_column, dtype = read(member)
+    return read(member)
+
+
+def _header(member: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    shape, by_column, dtype = _declared(member)
     if dtype.kind not in "buif":
         raise ValueError(f"its images are of type {dtype}, and pickles are never loaded")
     return shape, by_column, dtype

@@ -4,19 +4,24 @@ import os
 import re
 from collections import Counter
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from study.base.hashing import digest
 from study.data.images.decode import HEAD, VOLUME_SUFFIXES, looks_like_image
+from study.data.readers.names import legible, on_disk
+from study.errors import StudyError
 from study.store.cache import Arrays, Cache, stamp
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet")
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".gif", ".webp", ".jp2", ".dcm", ".dicom")
 
 _NEVER_IMAGES = (*TABLE_SUFFIXES, ".txt", ".xml", ".json", ".md", ".pdf", ".zip", ".npz", ".yaml", "dicomdir")
-_MASK = re.compile(r"(^|/)(mask|([^/]*[ _-])?masks)/|_mask(_\d+)?\.\w+$")
+_MASK = re.compile(r"(^|/)(mask|([^/]*[ _-])?masks|segmentations)/|_(mask|segmentation|superpixels)(_\d+)?\.\w+$")
+# Such a name is a mask's only if there is an image without the ending.
+_MASK_ENDING = re.compile(r"([ _-](seg|gt|annotation)|[ -](mask|segmentation))\.\w+$")
 _HIDDEN = re.compile(r"(^|/)(\.|~\$|__macosx/|thumbs\.db$|desktop\.ini$)")
 
 
@@ -26,6 +31,10 @@ class Tree:
     def __init__(self, root: Path, cache: Cache | None = None) -> None:
         self.root, self.cache = root, cache
         self.named = False  # Whether the user has named the label files, which must then be used.
+        self.beside: list[str] = []  # Then the other label files, which may add patients.
+
+    def path(self, name: str) -> Path:
+        return self.root / on_disk(self.root, name)
 
     @cached_property
     def images(self) -> list[str]:
@@ -33,9 +42,9 @@ class Tree:
         unknown = self._kinds["unknown"]
 
         def sniff() -> Arrays:
-            return {"is_image": np.array([_begins_as_image(self.root / name) for name in unknown], bool)}
+            return {"is_image": np.array([_begins_as_image(self.path(name)) for name in unknown], bool)}
 
-        entry = self.cache.remember(digest(stamp(self.root, unknown)), sniff) if self.cache and unknown else sniff()
+        entry = self.cache.remember(digest(self.stamp(unknown)), sniff) if self.cache and unknown else sniff()
         return sorted(
             self._kinds["image"] + [name for name, yes in zip(unknown, entry["is_image"], strict=True) if yes]
         )
@@ -47,6 +56,13 @@ class Tree:
     def documents(self, *suffixes: str) -> list[str]:
         return [name for name in self._kinds["document"] if name.lower().endswith(suffixes)]
 
+    def stamp(self, names: list[str]) -> str:
+        return stamp(self.root, [on_disk(self.root, name) for name in names])
+
+    def broken_links(self) -> list[str]:
+        """Each may be a folder on a disk that is not mounted."""
+        return [name for name in self._kinds["unknown"] if not self.path(name).exists()]
+
     def left_out(self) -> Counter[str]:
         kinds = self._kinds
         strangers = len(kinds["image"]) + len(kinds["unknown"]) - len(self.images)
@@ -55,13 +71,17 @@ class Tree:
     @cached_property
     def _kinds(self) -> dict[str, list[str]]:
         kinds: dict[str, list[str]] = {kind: [] for kind in ("hidden", "document", "mask", "image", "unknown")}
-        for name in sorted(self._walk(self.root.resolve(), "", ())):
+        names = sorted(self._walk(self.root.resolve(), "", ()))
+        for name in (name for name, following in pairwise(names) if name == following):
+            raise StudyError(f"Two files are called {name!r}, one in UTF-8 and one not; rename or remove one.")
+        stems = {_stem(name) for name in names}
+        for name in names:
             lower = name.lower()
             if _HIDDEN.search(lower):
                 kinds["hidden"].append(name)
             elif lower.endswith(_NEVER_IMAGES):
                 kinds["document"].append(name)
-            elif "mask" in lower and _MASK.search(lower):
+            elif _is_mask(lower, stems):
                 kinds["mask"].append(name)
             else:
                 kinds["image" if lower.endswith(IMAGE_SUFFIXES + VOLUME_SUFFIXES) else "unknown"].append(name)
@@ -73,14 +93,27 @@ class Tree:
         with os.scandir(folder) as entries:
             for entry in entries:
                 if entry.name.startswith(".") or not entry.is_dir():
-                    names.append(prefix + entry.name)
+                    names.append(prefix + legible(entry.name))
                 elif (inner := Path(entry.path).resolve()) not in trail and not self._holds_results(inner):
-                    names += self._walk(inner, f"{prefix}{entry.name}/", trail)
+                    names += self._walk(inner, f"{prefix}{legible(entry.name)}/", trail)
         return names
 
     def _holds_results(self, folder: Path) -> bool:
-        is_ours = self.cache is not None and self.cache.folder.resolve().is_relative_to(folder)
+        """Only the output folder itself: those above it may hold images."""
+        cache = self.cache.folder.resolve() if self.cache else None
+        is_ours = cache is not None and (folder in (cache, cache.parent) or cache.is_relative_to(folder / "store"))
         return is_ours or (folder / "store" / "splits").is_dir()
+
+
+def _stem(name: str) -> str:
+    return name.rpartition("/")[2].rpartition(".")[0].lower()
+
+
+def _is_mask(name: str, stems: set[str]) -> bool:
+    if ("mask" in name or "segmentation" in name or "superpixels" in name) and _MASK.search(name):
+        return True
+    ending = _MASK_ENDING.search(name)
+    return ending is not None and name[: ending.start()].rpartition("/")[2] in stems
 
 
 def _begins_as_image(path: Path) -> bool:
