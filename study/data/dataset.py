@@ -9,12 +9,16 @@ import pandas as pd
 
 from study.base.hashing import digest
 from study.config.sections import DataSpec
-from study.data.audit.duplicates import first_of, merge
 from study.data.audit.findings import audit, describe
 from study.data.audit.groups import find_copies_of, find_groups
 from study.data.audit.shortcuts import find_shortcuts
 from study.data.faults import Fault, FaultyData, tally
 from study.data.images.pixels import Pixels, select_pixels
+from study.data.images.raster import NO_IMAGE
+from study.data.patients.ids import joined
+from study.data.patients.overlap import same_patients
+from study.data.patients.pattern import check_pattern
+from study.data.patients.resolve import find_patients
 from study.data.readers.image_list import ImageList
 from study.data.readers.labels import encode
 from study.data.readers.layouts import list_images
@@ -24,6 +28,8 @@ from study.errors import StudyError, require_known
 from study.store.cache import Cache
 from trainables.engine.cases import one_image_each
 from trainables.view import View
+
+_NO_IMAGE = "DICOM objects that hold no image, such as reports and contours, left out: {:,}."
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,7 @@ class Dataset:
         survey: The properties of each image file.
         flagged: For each kind of finding, the cases that it concerns.
         faults: The files and rows that were left out.
+        stated_ids: The ids that can be compared with another dataset's; see `Patients.stated`.
     """
 
     summary: DataSummary
@@ -49,6 +56,7 @@ class Dataset:
     layout: str = ""
     flagged: dict[str, np.ndarray] = field(default_factory=dict)
     faults: Sequence[Fault] = ()
+    stated_ids: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @property
     def offsets(self) -> np.ndarray:
@@ -60,27 +68,32 @@ def load_dataset(spec: DataSpec, root: Path, views: Iterable[View], cache: Path)
     """Raises `FaultyData` with every fault at once, unless the spec skips them."""
     cached = Cache(cache)
     listed = list_images(spec, root, cached)
+    rows = listed.rows
+    check_pattern(spec.patient_pattern, rows["image"])
     doomed = listed.faults and not spec.skip_faults  # The files are still read, to complete the report.
     survey, unreadable, pixels = survey_images(listed, () if doomed else views, cached)
-    faults = listed.faults + [Fault("unreadable file", listed.entries[r].image, c) for r, c in unreadable.items()]
+    damaged = {row: cause for row, cause in unreadable.items() if cause != NO_IMAGE}
+    faults = listed.faults + [Fault("unreadable file", listed.entries[r].image, c) for r, c in damaged.items()]
+    listed.note("no_image", len(unreadable) - len(damaged), _NO_IMAGE.format(len(unreadable) - len(damaged)))
     name = root.resolve().name if root.is_dir() else root.stem
-    images = listed.rows.drop(index=list(unreadable)).reset_index(drop=True)
+    images = rows.drop(index=list(unreadable)).reset_index(drop=True)
     if faults and (images.empty or not spec.skip_faults):
         raise FaultyData(name, faults)
+    if images.empty and unreadable:
+        raise StudyError(f"The data must hold images, and the DICOM files in {root} are all reports or other objects.")
     labels, classes = encode(images["label"], listed.multilabel)
     if len(classes) < 2:
         found = f"only {classes[0]!r}" if classes else "none"
         raise StudyError(f"The data must have at least two classes, and {root} has {found}.")
     positive = _positive(listed, spec, classes)
 
-    in_headers = _dicom_patients(survey)
-    has_gaps = images["patient"].isna().any()
-    images["patient"] = images["patient"].fillna(in_headers)
-    if listed.patients_from_folders or has_gaps:
-        images["patient"] = _joined(images["patient"], in_headers)
-    sets = find_groups(images, survey, cached, spec.near_copies)
+    patients = find_patients(images, survey, spec, listed.patients_from_folders)
+    images["patient"] = patients.ids
+    sets = dict(find_groups(images, survey, cached, spec.near_copies))
+    sets["near"] = joined(sets["near"], patients.copies)
+    sets["group"] = joined(sets["group"], pd.Series(patients.related))
     images["group"] = pd.factorize(sets["group"])[0]
-    flagged = list(audit(images, survey, sets))
+    flagged = [*audit(images, survey, sets, patients.related), *patients.flagged]
     summary = DataSummary(
         name=name,
         classes=classes,
@@ -93,25 +106,42 @@ def load_dataset(spec: DataSpec, root: Path, views: Iterable[View], cache: Path)
         *([Finding("skipped", "warning", message, len(faults))] if faults else []),
         *(finding for finding, _ in flagged),
         *find_shortcuts(images, labels, survey),
-        *listed.findings,
+        *(finding for finding in listed.findings if finding.kind != "patient_folders"),  # `patients` has the last word.
         *describe(images, summary, survey),
     ]
     summary = replace(summary, findings=tuple(sorted(findings, key=lambda finding: finding.severity != "warning")))
-    rows = {finding.kind: rows for finding, rows in flagged}
-    return Dataset(summary, images, labels, pixels, survey, listed.layout, rows, sorted(faults))
+    concerned = {finding.kind: rows for finding, rows in flagged}
+    return Dataset(summary, images, labels, pixels, survey, listed.layout, concerned, sorted(faults), patients.stated)
 
 
 def without_duplicates(pretraining: Dataset, study: Dataset, cache: Path) -> tuple[Dataset, Finding]:
-    """`pretraining` less each image that duplicates one of `study`'s, so that no backbone has seen a test image."""
+    """`pretraining` less each group with one of `study`'s images or patients, so that no backbone has seen either."""
     ours, theirs = pretraining.survey, study.survey
     cached = Cache(cache)
     assert ours and theirs, "both datasets must come from load_dataset"
-    kept = ~find_copies_of(theirs, among=ours, cache=cached)
+    is_copy = find_copies_of(theirs, among=ours, cache=cached)
+    is_patient, by_chance = same_patients(
+        pretraining.stated_ids.assign(content=ours.content.tolist()),
+        study.stated_ids.assign(content=theirs.content.tolist()),
+    )
+    groups = pretraining.cases["group"].to_numpy()
+    kept = ~np.isin(groups, groups[is_copy | is_patient])
     summary = pretraining.summary
     removed = int((~kept).sum())
     if removed == len(kept):
-        raise StudyError(f"Pretraining needs images of its own, and all of {summary.name}'s duplicate the study's.")
-    message = f"Pretraining images in {summary.name} that duplicate one of the study's, left out: {removed:,}."
+        raise StudyError(
+            f"Pretraining needs patients of its own, and all of {summary.name}'s images duplicate the study's or are "
+            "of its patients; pretrain on other data."
+        )
+    message = (
+        f"Pretraining images in {summary.name} that duplicate one of the study's or are of its patients, "
+        f"left out: {removed:,}."
+    )
+    if coinciding := int((by_chance & kept).sum()):
+        message += (
+            f" Kept, since both datasets seem to number their own patients: {coinciding:,} with an id that the study "
+            "has too. If these are the same people, take them out of the pretraining's data."
+        )
     finding = Finding("pretraining_duplicates", "note", message, removed)
     if not removed:
         return pretraining, finding
@@ -120,7 +150,8 @@ def without_duplicates(pretraining: Dataset, study: Dataset, cache: Path) -> tup
     survey = ours.select(kept)
     summary = replace(summary, **_measures(images, labels, summary.classes, survey))
     pixels = {view: select_pixels(cached, stored, kept) for view, stored in pretraining.pixels.items()}
-    return Dataset(summary, images, labels, pixels, survey, pretraining.layout, faults=pretraining.faults), finding
+    stated = pretraining.stated_ids[kept].reset_index(drop=True)
+    return Dataset(summary, images, labels, pixels, survey, pretraining.layout, {}, pretraining.faults, stated), finding
 
 
 def _measures(images: pd.DataFrame, labels: np.ndarray, classes: tuple[str, ...], survey: Survey) -> dict:
@@ -138,17 +169,3 @@ def _positive(listed: ImageList, spec: DataSpec, classes: tuple[str, ...]) -> in
         rule = f"data.positive must be one of the classes {', '.join(classes[:20])} (data.rename states aliases)"
         require_known(listed.positive, classes, rule)
     return classes.index(listed.positive) if listed.positive in classes else None
-
-
-def _dicom_patients(survey: Survey) -> pd.Series:
-    """An id that every file has is an anonymiser's placeholder."""
-    patients = pd.Series(survey.patient, dtype="str")
-    patients = patients.mask(patients.str.fullmatch(r"|anon|anonymous|anonymi[sz]ed|unknown|none", case=False))
-    return patients.where(np.full(len(patients), patients.nunique() > 1))
-
-
-def _joined(patients: pd.Series, in_headers: pd.Series) -> pd.Series:
-    """Joins patients that share a DICOM id. Each folder may hold just one scan, and a table may lack a row."""
-    named = np.flatnonzero(in_headers.notna())
-    same_id = named[first_of(pd.factorize(in_headers)[0][named])]
-    return patients.iloc[merge(first_of(pd.factorize(patients)[0]), named, same_id)].reset_index(drop=True)

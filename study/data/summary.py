@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -10,6 +12,10 @@ class Finding:
     severity: Literal["note", "warning"]
     message: str
     count: int
+
+
+# A finding with the rows that it concerns. The rows are for the audit alone.
+Flagged = tuple[Finding, np.ndarray]
 
 
 @dataclass(frozen=True)

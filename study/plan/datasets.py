@@ -68,7 +68,7 @@ def load_datasets(
             sources[used] = wanted, locate(wanted.name, folder, data if used is None else None, used)
     datasets = {name: load_dataset(*source, views[name], store.pixel_cache) for name, source in sources.items()}
 
-    # A backbone that has seen one of the study's images in pretraining would leak it into the test score.
+    # A backbone that has seen one of the study's images or patients in pretraining would leak them into the test score.
     own = datasets[None]
     findings = list(own.summary.findings)
     for name in sorted(filter(None, datasets)):

@@ -78,6 +78,7 @@ def _obstacle(dataset: "Dataset", spec: "StudySpec") -> dict[str, Any]:
 def _report(dataset: "Dataset") -> dict[str, Any]:
     summary, names = dataset.summary, dataset.cases["image"].to_numpy()
     files = {kind: names[rows].tolist() for kind, rows in dataset.flagged.items()}
+    inferred = dataset.cases.iloc[dataset.flagged.get("inferred_patients", [])]
     return {
         "name": summary.name,
         "layout": dataset.layout,
@@ -87,6 +88,7 @@ def _report(dataset: "Dataset") -> dict[str, Any]:
         "positive": None if summary.positive is None else summary.classes[summary.positive],
         "multilabel": summary.multilabel,
         "patients": dataset.cases["patient"].nunique(),
+        "inferred_patients": dict(zip(inferred["image"], inferred["patient"], strict=True)),
         "groups": summary.groups,
         "official": dataset.cases["official"].value_counts().sort_index().to_dict(),
         "sources": dataset.cases["source"].value_counts().sort_index().to_dict(),
@@ -106,7 +108,9 @@ def _lines(report: dict[str, Any]) -> list[str]:
         lines.append(f"Positive class: {report['positive']}")
     for finding in report["findings"]:
         lines.append(f"{finding['severity'].capitalize()}: {finding['message']}")
-        lines += [f"    {file}" for file in finding["files"][:_EXAMPLES]]
+        patients = report["inferred_patients"] if finding["kind"] == "inferred_patients" else {}
+        for file in finding["files"][:_EXAMPLES]:
+            lines.append(f"    {file} (patient {patients[file]})" if patients else f"    {file}")
         if len(finding["files"]) > _EXAMPLES:
             lines.append(f"    and {len(finding['files']) - _EXAMPLES:,} more (--json lists them)")
     lines += ["Fault: {kind}: {where}: {cause}".format(**fault) for fault in report["faults"]]

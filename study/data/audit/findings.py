@@ -6,17 +6,19 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from study.data.summary import DataSummary, Finding
+from study.data.summary import DataSummary, Finding, Flagged
 from study.data.survey import Survey
 from study.store.cache import Arrays
 
 _IMBALANCE = 10
 
 
-def audit(images: pd.DataFrame, survey: Survey, sets: Arrays) -> Iterator[tuple[Finding, np.ndarray]]:
-    """Each finding, with the rows that it concerns. Rows of one set of copies are next to each other."""
+def audit(images: pd.DataFrame, survey: Survey, sets: Arrays, related: np.ndarray) -> Iterator[Flagged]:
+    """Each finding, with the rows that it concerns. Rows of one set of copies are next to each other.
+
+    `related` has the sets of images that are one patient's, as far as that is known.
+    """
     exact, near = sets["exact"], sets["near"]
-    patients, named = pd.factorize(images["patient"])[0], images["patient"].notna().to_numpy()
     side, source = images["official"], images["source"]
     checks: list[tuple[str, Literal["note", "warning"], np.ndarray, str]] = [
         ("blank", "warning", survey.blank, "Blank images: {}."),
@@ -36,7 +38,7 @@ def audit(images: pd.DataFrame, survey: Survey, sets: Arrays) -> Iterator[tuple[
         (
             "split_overlap_patients",
             "warning",
-            named & _varies(patients, side),
+            _varies(related, side) & (images["patient"].notna().to_numpy() | _varies(related, near)),
             "Images whose patient is in several sets of the official split: {}. `split: official` keeps this leak.",
         ),
         (
@@ -67,7 +69,10 @@ def describe(images: pd.DataFrame, summary: DataSummary, survey: Survey) -> Iter
     if patients:
         yield Finding("patients", "note", f"Patients: {patients:,}.", patients)
     if unnamed:
-        message = f"Images with no patient id: {unnamed:,}. One patient may be in both the training and the test set."
+        message = (
+            f"Images with no patient id: {unnamed:,}. One patient may be in both the training and the test set. "
+            "If the ids are known, give data.columns.patient or data.patient_pattern."
+        )
         yield Finding("no_patient", "warning" if patients else "note", message, unnamed)
     if 0 < (unplaced := int(images["official"].isna().sum())) < len(images):
         message = f"Images that the official split puts in none of train, val and test: {unplaced:,}."

@@ -1,0 +1,1 @@
+"""Which images are one patient's: from tables, paths and DICOM headers."""

@@ -1,0 +1,162 @@
+"""Joins what tables, paths and DICOM headers say about who each image is of."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from study.config.sections import DataSpec
+from study.data.patients.headers import header_ids, with_issuer
+from study.data.patients.ids import FEWEST_PATIENTS, canonical_ids, distinct, is_shared, joined, no_ids
+from study.data.patients.inference import infer_patients
+from study.data.patients.pattern import is_off, patients_by_pattern
+from study.data.patients.stems import originals, plain_paths, wholes
+from study.data.summary import Finding, Flagged
+from study.data.survey import Survey
+
+_OVERRULE = "data.patient_pattern overrules this, and `none` turns it off."
+# A guess that divides the stated patients of this share of the images is no guess at patients.
+_STRAYS = 0.1
+
+
+@dataclass(frozen=True)
+class Patients:
+    """Each field has a row per image.
+
+    Attributes:
+        ids: The patient, where one is known.
+        related: The sets that must stay together: a patient's images, a study's, a clip's or a slide's.
+        copies: A key that an original shares with the files that are named as its copies.
+        stated: The ids that mean something in another dataset too: `patient` from a table or the user's pattern,
+            and DICOM's `header`, `issuer`, `study` and `series`.
+        flagged: What was inferred, and from what.
+    """
+
+    ids: pd.Series
+    related: np.ndarray
+    copies: pd.Series
+    stated: pd.DataFrame
+    flagged: list[Flagged]
+
+
+def find_patients(images: pd.DataFrame, survey: Survey, spec: DataSpec, from_folders: bool) -> Patients:
+    """`from_folders` tells that the images' `patient` is only the layout's guess."""
+    nobody, pattern = no_ids(images.index), spec.patient_pattern
+    listed, folders = (nobody, images["patient"]) if from_folders else (images["patient"], nobody)
+    matched = nobody if pattern is None or is_off(pattern) else patients_by_pattern(pattern, images["image"])
+    written = listed.fillna(matched)
+    stated = [canonical_ids(listed), canonical_ids(matched)]
+    hints = read_paths(images["image"], images["label"], folders, spec)
+    headers, dummies = header_ids(survey, stated[0].fillna(stated[1]).fillna(hints["folder"]))
+    issued = with_issuer(headers["patient"], headers["issuer"])
+    inferred = hints["patient"].where(_is_needed(hints, stated[0], issued))
+
+    by_name = joined(np.arange(len(images)), *stated, inferred, hints["folder"])
+    people = joined(by_name, issued, headers["study"], headers["series"], hints["copies"])
+    guessed = inferred.fillna(hints["folder"])
+    ids = _names(people, written, guessed, issued)
+    # A table's column may hold lesions or studies. The paths then widen its groups, and leave its ids as they are.
+    wider = hints["patient"].where(_is_wider(hints, stated[0].fillna(issued)))
+    unknown = ids.isna()
+    links = [wider, hints["whole"].where(unknown), hints["namesake"].where(unknown)]
+    related = joined(people, *links)
+
+    flagged = [
+        *_inferred(guessed, hints["rule"], ids),
+        *_flag("patient_pattern", matched.notna(), "Images whose patient data.patient_pattern gives: {}."),
+        *_flag(
+            "named_copies",
+            is_shared(hints["copies"]),
+            "Images named as one picture's copies, such as x and x_flipped, and kept together: {}. "
+            "`data.patient_pattern: none` turns this off.",
+        ),
+        *_flag(
+            "named_alike",
+            _grew(people, related),
+            "Images kept together because their paths name the same patient, clip, volume or slide: {}. " + _OVERRULE,
+        ),
+        *_flag(
+            "dicom_ids",
+            _grew(joined(by_name, hints["copies"]), people),
+            "Images kept together by DICOM's patient id, study UID or series UID: {}.",
+        ),
+        *_flag(
+            "dummy_ids",
+            np.isin(images.index, dummies),
+            "Images with a placeholder for a DICOM id, or one that unrelated studies share: {}. It joins none of them.",
+        ),
+    ]
+    shareable = headers.rename(columns={"patient": "header"}).assign(patient=stated[0].fillna(stated[1]))
+    return Patients(ids, related, hints["copies"], shareable, flagged)
+
+
+def read_paths(images: pd.Series, labels: pd.Series, folders: pd.Series, spec: DataSpec) -> pd.DataFrame:
+    """What the paths alone say: the columns of `infer_patients`, and the keys `copies`, `whole` and `folder`."""
+    nobody = no_ids(images.index)
+    hints = pd.DataFrame(dict.fromkeys(("patient", "rule", "namesake", "copies", "whole", "folder"), nobody))
+    hints["spelled"] = False
+    if is_off(spec.patient_pattern):
+        return hints
+    paths, hints["copies"] = originals(plain_paths(images), labels)
+    if spec.patient_pattern is not None:
+        return hints
+    classes = {name.casefold() for label in (*labels.unique(), *spec.rename) for name in label.split("|")}
+    # Copies would make each original's running number look like a repeated one.
+    first = joined(np.arange(len(images)), hints["copies"])
+    once = np.unique(first)
+    found = infer_patients(paths[once], labels[once], folders[once], classes)
+    hints[found.columns] = found.loc[first].reset_index(drop=True)
+    hints["whole"] = wholes(paths, labels)
+    hints["folder"] = _patient_folders(canonical_ids(folders), hints["patient"])
+    return hints
+
+
+def _patient_folders(folders: pd.Series, inferred: pd.Series) -> pd.Series:
+    """The layout's folders stand, unless the paths show several patients in one, or they are too few to be patients."""
+    inside = distinct(inferred, folders)
+    return folders.where((inside == 1) | ((inside == 0) & (folders.nunique() >= FEWEST_PATIENTS)))
+
+
+def _is_needed(hints: pd.DataFrame, listed: pd.Series, issued: pd.Series) -> pd.Series:
+    """A guess yields to stated ids. It fills their gaps, and joins whole DICOM ids, which may be one a scan."""
+    guess = hints["patient"]
+    has_gap = listed.fillna(issued).isna().groupby(guess).transform("any").fillna(False).astype(bool)
+    cuts_across = (distinct(guess, issued) > 1).mean() >= _STRAYS
+    return has_gap | (listed.isna() & (hints["spelled"] | (not cuts_across)))
+
+
+def _is_wider(hints: pd.DataFrame, stated: pd.Series) -> pd.Series:
+    """Whether a guess holds whole stated ids, and either is spelled like a patient's or the stated ids join nothing."""
+    holds_whole_ids = (distinct(hints["patient"], stated) > 1).mean() < _STRAYS
+    return (hints["spelled"] & holds_whole_ids) | (not is_shared(stated).any())
+
+
+def _names(people: np.ndarray, *choices: pd.Series) -> pd.Series:
+    """Each set's first id of the best kind that it has. Two sets never get one name, as a guess and a header might."""
+    names = no_ids(choices[0].index)
+    for choice in choices:
+        names = names.fillna(choice.groupby(people).transform("first"))
+    sets = pd.Series(people)
+    turn = sets.groupby(names).rank(method="dense").fillna(1).astype(int)
+    return names.mask(turn > 1, names + " (" + turn.astype("str") + ")")
+
+
+def _grew(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    return np.bincount(after)[after] > np.bincount(before)[before]
+
+
+def _inferred(guessed: pd.Series, rules: pd.Series, ids: pd.Series) -> Iterator[Flagged]:
+    rows = np.flatnonzero(guessed.notna())
+    if not len(rows):
+        return
+    counts = rules.iloc[rows].fillna("the folders within the class folders").value_counts()
+    sources = "; ".join(f"{rule} ({count:,} images)" for rule, count in counts.items())
+    patients = ids.iloc[rows].nunique()
+    message = f"Patients inferred: {patients:,}, from {sources}. {_OVERRULE}"
+    yield Finding("inferred_patients", "note", message, patients), rows
+
+
+def _flag(kind: str, mask: pd.Series | np.ndarray, message: str) -> Iterator[Flagged]:
+    if len(rows := np.flatnonzero(mask)):
+        yield Finding(kind, "note", message.format(f"{len(rows):,}"), len(rows)), rows
