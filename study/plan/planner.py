@@ -10,15 +10,18 @@ from study.base.hashing import digest
 from study.base.source_code import training_code
 from study.config.grid import GridPoint
 from study.config.params import Common, Settings
-from study.config.pretraining import pretraining_of
+from study.config.pretraining import ancestors, pretraining_of
 from study.config.sections import PretrainingSpec, StudySpec
 from study.data.dataset import Dataset
 from study.data.splits import Split, make_split
 from study.data.splits.findings import split_findings
+from study.data.splits.groups import Groups
 from study.data.summary import Finding
 from study.errors import StudyError, require_known
+from study.plan.exported_start import ExportedStart, exported_start
 from study.plan.fit import Fit, recipe_of
 from study.plan.plan import Cell, Plan, Trial
+from study.plan.rosters import Roster
 from study.plan.split_checks import require_metric
 from study.plan.weights import PretrainedWeights, find_weights
 from study.store.output import StudyFolder
@@ -52,15 +55,19 @@ class Planner:
     weights: dict[str, PretrainedWeights] = field(default_factory=dict)
     _stored_splits: dict[tuple, tuple[str, Split]] = field(default_factory=dict)
     _split_findings: dict[str, list[Finding]] = field(default_factory=dict)
+    _stored_rosters: set[str] = field(default_factory=set)
+    _exported: dict[str, ExportedStart | None] = field(default_factory=dict)
 
     def plan(self, points: Iterable[GridPoint], repeats: int | None = None) -> Plan:
         repeats = repeats or self.spec.repeats * (self.spec.split.folds or 1)
         cells: dict[str, Cell] = {}
         trials: list[Trial] = []
         fits: dict[str, Fit] = {}
+        exported: dict[str, ExportedStart] = {}
         for point in points:
             settings = point.settings.with_precision(self.precision)
             keys = [self._add_fit(fits, settings, n, f"{point.name} · repeat {n}") for n in range(repeats)]
+            exported |= self._checked_exports(settings, repeats)
             cell = Cell(digest(point.axes, settings.params, keys[0])[:10], point.name, point.axes, settings.params)
             cells[cell.id] = cell
             trials += [Trial(f"{cell.id}-{n}-{digest(key)[:4]}", cell.id, n, key) for n, key in enumerate(keys)]
@@ -77,6 +84,7 @@ class Planner:
             trials=trials,
             fits=fits,
             precision=self.precision,
+            unchecked_weights=[name for name, start in exported.items() if not start.is_checked],
         )
 
     def with_precision(self, precision: str) -> "Planner":
@@ -92,6 +100,9 @@ class Planner:
         select = self._section(pretraining).select
         require_known(select, metric_names(data.classes), "select must be a metric")
         pixels = dataset.pixels[config.view()]
+        if dataset.survey and pixels.key not in self._stored_rosters:
+            Roster.of(dataset).save(self.folder.output.store, pixels.key)
+            self._stored_rosters.add(pixels.key)
         task = Task(data.classes, pixels.channels, data.positive, data.multilabel)
         split_key, split = self._split(pretraining, settings.common, repeat)
         try:
@@ -173,4 +184,17 @@ class Planner:
             return self._add_fit(fits, own, 0, name, backbone.weights), True
         weights = find_weights(backbone, settings.config.image_size, self.home, self.spec.pretraining)
         self.weights[weights.key] = weights
+        if weights.file and backbone.weights not in self._exported:
+            self._exported[backbone.weights] = exported_start(weights.file, self.datasets[None], self.folder.output)
         return weights.key, False
+
+    def _checked_exports(self, settings: Settings, repeats: int) -> dict[str, ExportedStart]:
+        """The exported model that the cell starts from, if any, by name. One that has seen a test set is refused."""
+        first = [settings, *(parent for _, parent in ancestors(settings, self.spec))][-1]
+        if first.backbone is None or (start := self._exported.get(first.backbone.weights)) is None:
+            return {}
+        protocol = settings.common.protocol
+        groups = Groups(self.datasets[None], protocol)
+        for repeat in range(repeats):
+            start.require_unseen(first.backbone.weights, groups, self.splits[protocol, repeat].test, repeat)
+        return {first.backbone.weights: start}

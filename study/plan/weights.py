@@ -9,6 +9,7 @@ from pathlib import Path
 from study.base.hashing import digest, file_digest
 from study.base.source_code import code_digest
 from study.errors import StudyError, suggestion
+from study.plan.fit import recipe_of
 from study.store.entries import Store
 from trainables.method import BackboneUse
 from trainables.networks import pretrained
@@ -56,6 +57,11 @@ def find_weights(
         status = file.stat()
         content = _content(file, status.st_size, status.st_ctime_ns)
     return PretrainedWeights(f"{digest(backbone.name, content)}-{code[:12]}", backbone.name, image_size, file)
+
+
+def is_imagenet(key: str, backbone: str) -> bool:
+    """Whether `find_weights` gave this key to the backbone's ImageNet weights."""
+    return recipe_of(key) == digest(backbone, "imagenet")
 
 
 @functools.cache
