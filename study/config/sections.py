@@ -72,7 +72,7 @@ class DataSpec(Section):
 
 
 class SplitSpec(Section):
-    """With no rule for the test set, it is a fifth of the images."""
+    """With no rule for the test set, it is the dataset's own, or else a fifth of the images."""
 
     test: float | None = Field(None, gt=0, lt=1, description="The test set's share of each class.")
     test_per_class: int | None = Field(None, ge=1, description="The test set's number of images of each class.")
