@@ -2,15 +2,14 @@
 
 import copy
 import re
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import ValidationError
 
 from study.config.sections import BUDGET, StudySpec
+from study.config.strict_yaml import MOST_BYTES, parse_yaml
 from study.config.validation import explain
 from study.errors import StudyError, require_known
 
@@ -18,32 +17,6 @@ from study.errors import StudyError, require_known
 _TEXT_KEYS = re.compile(
     r"description|select|(.*\.)?data(\.(name|table|positive|patient_pattern|rename\..+|columns\..+))?"
 )
-
-
-class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, of which YAML would silently keep the last."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
-        seen: Counter[str] = Counter()
-        for key, _ in node.value:
-            seen[str(key.value)] += 1
-            if seen[str(key.value)] > 1:
-                raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
-        return super().construct_mapping(node, deep)
-
-
-# YAML 1.1 reads 1e-3 as text.
-_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), "-+0123456789")
-
-
-def parse_yaml(text: bytes | str, where: str) -> Any:
-    try:
-        return yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise StudyError(f"{where} is not valid YAML{line}: {error.problem}.") from None
-    except yaml.YAMLError as error:
-        raise StudyError(f"{where} must be UTF-8 text: {str(error).splitlines()[0]}.") from None
 
 
 def _validate(document: Any, where: str) -> StudySpec:
@@ -54,7 +27,8 @@ def _validate(document: Any, where: str) -> StudySpec:
 
 
 def read_spec(path: Path) -> StudySpec:
-    document = parse_yaml(path.read_bytes(), path.name)
+    with path.open("rb") as file:
+        document = parse_yaml(file.read(MOST_BYTES + 1), path.name)
     if not isinstance(document, dict):
         raise StudyError(f"{path.name} must hold keys such as data and params, not {str(document)[:60]!r}.")
     return _validate({key: value for key, value in document.items() if value is not None}, path.name)

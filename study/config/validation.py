@@ -7,6 +7,9 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from study.errors import StudyError, suggestion
 
+_QUOTE = "; YAML reads yes, no, on and off as true or false, so put such a word in quotes"
+_LONGEST = 400
+
 
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
@@ -24,7 +27,8 @@ class Section(BaseModel):
 def refuse_boolean(name: str, value: object, annotation: object) -> None:
     """pydantic would take YAML's `yes` for the number 1."""
     if isinstance(value, bool) and not re.search(r"\b(bool|Any)\b", str(annotation)):
-        raise ValueError(f"{name} is not a yes-or-no setting, so it cannot be {str(value).lower()}")
+        hint = _QUOTE if re.search(r"\b(str|Literal)\b", str(annotation)) else ""
+        raise ValueError(f"{name} is not a yes-or-no setting, so it cannot be {str(value).lower()}{hint}")
 
 
 def explain(error: ValidationError, where: str) -> StudyError:
@@ -39,7 +43,11 @@ def explain(error: ValidationError, where: str) -> StudyError:
         text = f"{path} is required"
     else:
         rule = problem["msg"].replace("Input should", "must").partition(", unable")[0].partition(", got")[0]
-        text = f"{path} {rule}, not {value!r}"
+        text = f"{path} {rule}, not {value!r:.100}"
+        if problem["type"] == "string_type" and isinstance(value, bool):
+            text += _QUOTE
         if problem["type"] == "literal_error":
             text += suggestion(value, re.findall(r"'([^']*)'", problem["ctx"]["expected"]))
+    if len(text) > _LONGEST:
+        text = f"{text[: _LONGEST // 2]} … {text[-_LONGEST // 2 :]}"
     return StudyError(f"In {where}, {text}{'' if text.endswith(('.', '?')) else '.'}")
