@@ -99,6 +99,9 @@ class Method(nn.Module, Generic[C]):
     is_one_class: ClassVar[bool] = False
     """Whether the two scores are in the ratio of a threshold to a distance. The report then charts the distances."""
 
+    slow_step_seconds: ClassVar[float] = 60
+    """A step that takes longer than this, and 30 times as long as the fit's slowest so far, counts as hung."""
+
     pretraining_params: ClassVar[Mapping[str, Any]] = {}
     """The defaults that differ when the method is used for a pretraining."""
 
@@ -134,7 +137,10 @@ class Method(nn.Module, Generic[C]):
 
     @classmethod
     def decide(cls, config: Any, task: Task, outputs: np.ndarray, notes: Arrays) -> tuple[np.ndarray, ...]:
-        """Scores (images, classes), higher meaning likelier, and the predicted labels."""
+        """Finite scores (images, classes), higher meaning likelier, and the predicted labels.
+
+        These are class indices, or (images, classes) of 0 and 1 in a multi-label task. Anything else fails the trial.
+        """
         logits = torch.from_numpy(outputs).double()
         if task.multilabel:
             return logits.sigmoid().numpy(), (outputs > 0).astype(np.int64)

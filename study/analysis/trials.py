@@ -6,13 +6,18 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from study.analysis.clinical import Patients, choose_threshold, threshold_metrics
+from study.base.exits import exit_as_error
 from study.base.source_code import import_from
+from study.config.sections import CANDIDATE
 from study.plan.plan import Plan, Trial
 from study.store.entries import Store
 from study.store.records import Record
 from trainables.metrics import compute_metrics, indicators
 
 PARTS = ("val", "test")
+
+NOT_TUNED = "not tuned"
+"""On the axis `candidate`, the value of a cell whose search had no proposal that trained to the end."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,16 @@ class TrialReader:
         import_from(plan.imports)
 
     def read(self, trial: Trial) -> TrialResult:
+        """In a study with a search, only a cell that the search has tuned can have a result."""
+        candidate = self._plan.cells[trial.cell].axes.get(CANDIDATE)
+        if self._plan.spec.search is None or candidate not in (None, NOT_TUNED):
+            return self.read_fit(trial)
+        if candidate is None:
+            return TrialResult(trial, "pending")
+        cause = self.read_fit(trial).error or "run the study again to retry them"
+        return TrialResult(trial, "failed", f"no proposal of its search finished; {cause}")
+
+    def read_fit(self, trial: Trial) -> TrialResult:
         fit, data = self._plan.fits[trial.fit], self._plan.data
         record = self._store.record(fit.key)
         split = self._split(fit.split)
@@ -70,16 +85,24 @@ class TrialReader:
         # Late, so that a process with no finished trial to read is spared PyTorch.
         from study.config.params import find_method
         from trainables import Task
+        from trainables.engine.checks import checked_decisions
 
         method = find_method(fit.method)
         config = method.Config.from_params(self._plan.cells[trial.cell].params)
         labels = split.arrays["labels"]
         if self._patients is None and self._codes is not None:
             self._patients = Patients(self._codes, labels, data)
+        task = Task(**fit.task)
         scored = {}
         for part in PARTS:
             cases = split.arrays[part]
-            scores, predicted = method.decide(config, Task(**fit.task), record.outputs[part], record.notes)
+            if len(record.outputs[part]) != len(cases):
+                return TrialResult(trial, "failed", "its stored outputs do not have a row for each image")
+            try:
+                with exit_as_error():
+                    scores, predicted = checked_decisions(method, config, task, record.outputs[part], record.notes)
+            except Exception as error:  # The user's code runs here with this cell's parameters, which training lacked.
+                return TrialResult(trial, "failed", f"{type(error).__name__}: {error}")
             scored[part] = Scored(cases, labels[cases], scores, predicted)
         threshold = None
         if data.positive is not None:

@@ -9,6 +9,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator, Mapping
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
@@ -17,22 +18,44 @@ from typing import Any, NoReturn
 
 import psutil
 
+from study.base.logs import shorten_log
+
+_LOG_CHECK_SECONDS = 0.25
+
+
+def module_command(module: ModuleType, arguments: list[str]) -> list[str]:
+    return [sys.executable, "-P", "-u", "-m", module.__name__, *arguments]
+
+
+def module_variables() -> dict[str, str]:
+    """This process's environment, with its import path."""
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)}
+
 
 class Child:
-    """Runs `module` as a script, with this process's import path. Its output is appended to `log`."""
+    """Runs `module` as a script, with this process's import path. Its output is appended to `log`, up to a limit."""
 
     def __init__(self, module: ModuleType, arguments: list[str], log: Path, variables: Mapping[str, str]) -> None:
-        path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
         self._connection, theirs = Pipe()
         with log.open("ab") as output, theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-m", module.__name__, *arguments],
+                module_command(module, arguments),
                 stdin=theirs.fileno(),
                 stdout=output,
                 stderr=subprocess.STDOUT,
-                env={**os.environ, "PYTHONPATH": path, **variables},
+                env={**module_variables(), **variables},
                 start_new_session=True,  # Ctrl-C reaches the parent alone, which ends its children in order.
             )
+        self._ended = threading.Event()
+        self._log_keeper = threading.Thread(target=self._keep_short, args=(log,), daemon=True)
+        self._log_keeper.start()
+
+    def _keep_short(self, log: Path) -> None:
+        has_ended = False
+        while not has_ended:
+            has_ended = self._ended.wait(_LOG_CHECK_SECONDS)
+            with contextlib.suppress(OSError):
+                shorten_log(log)
 
     def send(self, message: object) -> None:
         with contextlib.suppress(ConnectionError):  # If the child has ended, its last messages say why.
@@ -55,6 +78,8 @@ class Child:
             return False
         finally:
             kill_tree(self.process)
+            self._ended.set()
+            self._log_keeper.join()
 
 
 def kill_tree(process: subprocess.Popen) -> None:

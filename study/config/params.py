@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError
 
+from study.base.exits import Exited, exit_as_error
 from study.config.validation import Section, explain, refuse_boolean
 from study.errors import StudyError, require_known
 from trainables import Config, Method, Training
@@ -66,7 +67,8 @@ def find_method(name: object) -> type[Method]:
     if not isinstance(name, str) or ":" not in name:
         require_known(name, METHODS, "method must be a shipped method or module:Class")
     try:
-        return load_method(str(name))
+        with exit_as_error():
+            return load_method(str(name))
     except Exception as error:  # Importing runs the user's own code.
         raise StudyError(f"Method {name!r} cannot be loaded: {type(error).__name__}: {error}.") from error
 
@@ -91,12 +93,13 @@ def resolve(given: Mapping[str, Any]) -> Settings:
         for name, value in own.items():
             refuse_boolean(name, value, types[name])
         common = Common.model_validate({name: given[name] for name in Common.model_fields if name in given})
-        config = _adapter(config_type).validate_python(own)
+        with exit_as_error():
+            config = _adapter(config_type).validate_python(own)
         for name in own:
             value = getattr(config, name)
             config.require(name, not isinstance(value, float) or math.isfinite(value), "a finite number")
     except ValidationError as error:
         raise explain(error, where) from None
-    except ValueError as error:
+    except (ValueError, Exited) as error:
         raise StudyError(f"In {where}, {error}.") from None
     return Settings(common, config)

@@ -7,11 +7,13 @@ from study.execution.resources import Request
 from study.plan.fit import Fit
 from study.store.entries import Store
 from study.store.records import Progress
+from study.worker.last_words import take_last_words
 
 _MOST_IN_A_PACK = 32
 # About two seconds of one core: more than a Tune trial costs, and too little to leave another core idle for long.
 _WORK_OF_A_CPU_PACK = 100
 _MOST_STRIKES = 3
+_SILENT_DEATH = "its process kept dying without an error: it was killed, as when memory runs out, or it called os._exit"
 
 
 @dataclass(frozen=True)
@@ -99,11 +101,14 @@ class Packer:
                 self._abandon_dependents(fit)
         were_running = [key for key, progress in undone.items() if progress.began is not None] or list(undone)[:1]
         lacked_memory = any(progress.out_of_memory for progress in undone.values())
+        culprits = {key: cause for key in undone if (cause := take_last_words(self._store, key))}
         for fit in reversed([fit for fit in pack.fits if fit.key in undone]):
             failure = None
-            if lacked_memory and self._request.gpu:
+            if fit.key in culprits:
+                failure = self._after_crash_or_hang(fit, undone[fit.key], culprits[fit.key])
+            elif lacked_memory and self._request.gpu:
                 failure = self._after_gpu_ran_out(fit, undone[fit.key], len(were_running))
-            elif fit.key in were_running:
+            elif fit.key in were_running and not culprits:
                 failure = self._after_death(fit, undone[fit.key], len(were_running))
             if failure:
                 self._store.update_progress(fit.key, error=failure)
@@ -124,17 +129,29 @@ class Packer:
             self._terms[fit.key] = replace(terms, alone=True)
         return None
 
+    def _after_crash_or_hang(self, fit: Fit, progress: Progress, cause: str) -> str | None:
+        """The fit is known to have ended its process. It is retried alone, and the other fits lose nothing."""
+        self._forgive_if_saved(fit, progress)
+        self._strikes[fit.key] += 1
+        self._terms[fit.key] = replace(self._terms[fit.key], alone=True)
+        return cause if self._strikes[fit.key] >= _MOST_STRIKES else None
+
+    def _forgive_if_saved(self, fit: Fit, progress: Progress) -> bool:
+        """Whether the fit has saved a new checkpoint, which clears its strikes."""
+        if progress.saved_at <= self._saved_at.get(fit.key, 0):
+            return False
+        self._saved_at[fit.key] = progress.saved_at
+        self._strikes[fit.key] = 0
+        return True
+
     def _after_death(self, fit: Fit, progress: Progress, concurrent: int) -> str | None:
         """A death counts against a fit unless it has saved a new checkpoint, so losing spot nodes fails nothing."""
-        if progress.saved_at > self._saved_at.get(fit.key, 0):
-            self._saved_at[fit.key] = progress.saved_at
-            self._strikes[fit.key] = 0
-            if progress.setback is None:
-                return None
+        if self._forgive_if_saved(fit, progress) and progress.setback is None:
+            return None
         self._strikes[fit.key] += 1
         strikes, terms = self._strikes[fit.key], self._terms[fit.key]
         if strikes >= _MOST_STRIKES and terms.alone:
-            return progress.setback or "its process kept dying, as when memory runs out; see ray.log"
+            return progress.setback or f"{_SILENT_DEATH}; see ray.log"
         # Alone, it cannot take other fits down again. With more cores, fewer fits share the node's memory with it.
         needs_memory = not self._request.gpu and (strikes > 1 or progress.out_of_memory)
         alone = terms.alone or concurrent == 1 or strikes > 1

@@ -23,6 +23,7 @@ def train_pack(config: TrialConfig) -> dict[str, str] | None:
     collect_garbage_rarely()
     from study.worker.failures import cause_of, is_disk_full
     from study.worker.train import train_fits
+    from study.worker.watchdog import process_watchdog
 
     store = Store(config["store"])
     fits = [Fit(**fields) for fields in json.loads(config["fits"])]
@@ -39,7 +40,8 @@ def train_pack(config: TrialConfig) -> dict[str, str] | None:
         else:
             on_round = tune.report if config["reports_rounds"] else None
             device = worker_device(config["gpu"])
-            train_fits(store, fits, device, config["threads"], on_round, config["lanes"], config["by_memory"])
+            threads, lanes = config["threads"], config["lanes"]
+            train_fits(store, fits, device, threads, on_round, lanes, config["by_memory"], process_watchdog())
     except StudyError as error:
         return {"refusal": str(error)}
     except OSError as error:

@@ -4,12 +4,13 @@ import contextlib
 import math
 import time
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import islice
 
 import torch
 
+from study.base.exits import exit_as_error
 from study.base.hashing import digest
 from study.plan.fit import Fit
 from study.store.entries import Store
@@ -19,6 +20,7 @@ from study.worker.failures import cause_of, is_disk_full, is_out_of_memory, need
 from study.worker.job import job_for
 from study.worker.memory import MemoryBudget
 from study.worker.provenance import provenance
+from study.worker.watchdog import Watch, Watchdog, watching
 from trainables.engine.lanes import default_lanes, run_in_lanes
 from trainables.engine.loop import Job, Outcome, Run
 from trainables.engine.runtime import Runtime, choose_runtime
@@ -39,6 +41,7 @@ def train_fits(
     on_round: OnRound | None = None,
     lanes: int | None = None,
     by_memory: bool = True,
+    watchdog: Watchdog | None = None,
 ) -> None:
     """Train `fits`, up to `lanes` at once. With `by_memory`, a GPU runs fewer if its memory is short.
 
@@ -46,7 +49,7 @@ def train_fits(
     running out of memory, is raised instead: a new process can then go on from the checkpoints.
     """
     memory = MemoryBudget.of_gpu() if device == "cuda" and by_memory else MemoryBudget()
-    worker = Worker(store, device, threads, on_round, memory)
+    worker = Worker(store, device, threads, on_round, memory, watchdog=watchdog)
     run_in_lanes(map(worker.attempt, fits), device, lanes or default_lanes(device))
 
 
@@ -61,6 +64,7 @@ class Worker:
     memory: MemoryBudget = field(default_factory=MemoryBudget)
     start_run: Callable[[Job, Runtime], Run] = Run
     writes: bool = True
+    watchdog: Watchdog | None = None
 
     def attempt(self, fit: Fit) -> Iterator[None]:
         """Wait for memory, train the fit, and record any failure."""
@@ -86,11 +90,19 @@ class Worker:
             torch.cuda.empty_cache()  # Memory is cached by stream, where the other fits could not use it.
 
     def train(self, fit: Fit) -> Iterator[None]:
+        with watching(self.watchdog, self.store, fit.key) as watch:
+            trained = yield from self._train(fit, watch)
+        if trained and self.writes and not self._done_elsewhere(fit):
+            self._save(fit, *trained)
+
+    def _train(self, fit: Fit, watch: Watch) -> Generator[None, None, tuple[Outcome, Progress] | None]:
+        """Returns None if another process finishes the fit first."""
         store = self.store
         began = time.time()
         if self.writes:
             store.update_progress(fit.key, began=began)  # If the process dies, this shows which fits were running.
-        run, seconds_before = self._start_or_resume(fit)
+        with exit_as_error():
+            run, seconds_before = self._start_or_resume(fit)
         began -= seconds_before
         resumed_at = saved_at = run.position.step
 
@@ -111,7 +123,7 @@ class Worker:
         last_save = time.monotonic()
         last_progress = -math.inf
         rounds = len(run.position.history)
-        for _ in run.steps():
+        for _ in _without_exit(watch.steps(run)):
             now = time.monotonic()
             # A write holds up all the concurrent fits, so with more of them each writes less often.
             concurrent = max(len(self.memory.fits), 1)
@@ -125,7 +137,7 @@ class Worker:
                 last_progress = -math.inf
             if self.writes and now - last_progress > (5 * concurrent if store.files.is_remote else 1):
                 if self.start_run is Run and self._done_elsewhere(fit):
-                    return
+                    return None
                 with contextlib.suppress(Unreachable):
                     store.save(fit.key, progress())
                 last_progress = now
@@ -134,9 +146,10 @@ class Worker:
                 self.on_round(run.position.history[-1])
             yield
 
-        outcome = run.finish()
-        if self.writes and not self._done_elsewhere(fit):
-            self._save(fit, outcome, progress())
+        watch.allow_while_working(run)
+        with exit_as_error():
+            outcome = run.finish()
+        return outcome, progress()
 
     def _start_or_resume(self, fit: Fit) -> tuple[Run, float]:
         """The run, and the seconds that it has trained before. The number of threads affects rounding, so it stays."""
@@ -175,3 +188,9 @@ class Worker:
             return False
         self.store.drop_unfinished(fit.key)
         return True
+
+
+def _without_exit(steps: Iterator[None]) -> Iterator[None]:
+    """This covers the steps alone: between them, Tune stops a trial by raising `SystemExit` from `on_round`."""
+    with exit_as_error():
+        yield from steps

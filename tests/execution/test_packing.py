@@ -9,6 +9,7 @@ from study.execution.packing import Packer
 from study.execution.resources import Node, Request, choose_request
 from study.plan.fit import Fit
 from study.store.entries import Store
+from study.worker.last_words import last_words_file
 
 CPU, GPU = Request(1, gpu=False), Request(1, gpu=True)
 
@@ -88,6 +89,21 @@ def test_a_fit_that_keeps_killing_its_process_fails_and_takes_no_other_with_it(s
         packer.settle(pack)
     assert "kept dying" in error(store, "deadly")
     assert store.keys("records") == {"bystander"}
+
+
+def test_a_crash_counts_against_the_fit_that_crashed_and_no_other(store):
+    packer, tries = Packer(store, [fit("bystander", 9000), fit("deadly"), fit("other")], GPU, slots=1), []
+    while pack := packer.take(False):
+        tries.append(keys(pack))
+        for key in keys(pack):
+            store.update_progress(key, began=0)
+            if "deadly" not in keys(pack):
+                store.write("records", key, {}, {})
+        with last_words_file(store, "deadly") as file:
+            file.write_text('Fatal Python error: Bus error\n\nStack:\n  File "/home/me/net.py", line 7 in step')
+            packer.settle(pack)
+    assert error(store, "deadly") == "its process crashed (Bus error) at net.py, line 7; see ray.log"
+    assert sorted(tries[1:]) == [["bystander", "other"], ["deadly"], ["deadly"]]
 
 
 def test_deaths_between_checkpoints_never_fail_a_fit(store):

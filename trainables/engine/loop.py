@@ -12,6 +12,7 @@ from torch import Tensor
 
 from trainables.config import Config, Training
 from trainables.engine.cases import CasePixels
+from trainables.engine.checks import checked_decisions, checked_rows
 from trainables.engine.cpu_convolutions import use_quick_convolutions
 from trainables.engine.cpu_dropout import use_quick_dropout
 from trainables.engine.feed import FeatureCache, Feed, no_cache
@@ -166,7 +167,7 @@ class Run:
     def measure(self, outputs: np.ndarray) -> dict[str, float]:
         """The validation metrics that the history keeps."""
         job = self.job
-        scores, predicted = job.method.decide(job.config, job.task, outputs, self.method.notes())
+        scores, predicted = checked_decisions(job.method, job.config, job.task, outputs, self.method.notes())
         metrics = compute_metrics(job.labels[job.val], scores, predicted, job.task.classes, job.task.positive)
         return {name: metrics[name] for name in (*METRICS, job.select)}
 
@@ -186,7 +187,9 @@ class Run:
     def _score(self, cases: Tensor) -> Tensor:
         """Always in float32: bf16 would round scores into ties, and differently on each machine."""
         self.method.eval()
-        outputs = torch.cat([self.method.score(inputs) for inputs, _ in self.feed.unaugmented(cases)]).float().cpu()
+        batches = self.feed.unaugmented(cases)
+        rows = [checked_rows(self.method.score(inputs), len(batch)) for inputs, batch in batches]
+        outputs = torch.cat(rows).float().cpu()
         if not outputs.isfinite().all():
             raise Diverged(f"the outputs hold NaN or infinity after step {self.position.step}")
         return outputs
@@ -214,10 +217,14 @@ class Run:
         began = time.perf_counter()
         test_outputs = self._score(self._upload(job.test))
         score_seconds = (time.perf_counter() - began) / len(job.test)
+        outputs = _arrays({"val": val_outputs, "test": test_outputs})
+        notes = method.notes()
+        for part in outputs.values():
+            checked_decisions(job.method, job.config, job.task, part, notes)
         return Outcome(
             epoch=self.schedule.epoch_of(int(chosen)),
-            outputs=_arrays({"val": val_outputs, "test": test_outputs}),
-            notes=method.notes(),
+            outputs=outputs,
+            notes=notes,
             pictures=_arrays({name: ((x.clamp(-1, 1) + 1) * 127.5).round().byte() for name, x in pictures.items()}),
             weights=_arrays(method.weights()),
             parameters=sum(weight.numel() for weight in method.kept_parameters()),
