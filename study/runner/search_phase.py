@@ -2,6 +2,7 @@
 
 import time
 
+from study.errors import StudyError
 from study.execution.messages import Search
 from study.plan.planned import PlannedStudy
 from study.runner.session import Session
@@ -16,11 +17,23 @@ _POLL_SECONDS = 0.3
 
 
 def run_search_phase(planned: PlannedStudy, session: Session) -> None:
-    """Spend what is left of the search's budget, and write its tables."""
+    """Spend what is left of the search's budget, retry the proposals that failed before, and write its tables."""
     searches = cell_searches(planned.planner)
-    if not is_complete(searches, Journal.load(planned.folder)):
+    journal = Journal.load(planned.folder)
+    if not is_complete(searches, journal) or _failed(searches, journal):
         _search(_prepare(planned, session), searches, session)
+        journal = Journal.load(planned.folder)
+    if not is_complete(searches, journal):
+        raise StudyError("The search ended before all its trials had. The same command goes on from here.")
+    for search in searches:
+        if failed := _failed([search], journal):
+            counts = f"{len(failed)} of {search.budget} proposals failed"
+            session.display.say(f"{search.point.name}: {counts}, and the next run tries them again.")
     write_search_tables(planned.planner, searches)
+
+
+def _failed(searches: list[CellSearch], journal: Journal) -> list[Attempt]:
+    return [a for search in searches for a in journal.ended(search.id, search.budget) if a.status == "failed"]
 
 
 def _prepare(planned: PlannedStudy, session: Session) -> PlannedStudy:
@@ -50,6 +63,8 @@ def _search(probed: PlannedStudy, searches: list[CellSearch], session: Session) 
         journal = Journal.load(folder)
         return [attempt for search in searches for attempt in journal.ended(search.id, search.budget)]
 
+    journal = Journal.load(folder)
+    journal.reopen(_failed(searches, journal)).save(folder)
     shown = {attempt.id for attempt in ended()}
     budget = sum(search.budget for search in searches)
     say(f"Search{' on SYNTHETIC data' if plan.synthetic else ''}: {budget - len(shown)} of {budget} trials to go")

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from study.analysis.trials import NOT_TUNED
 from study.base.hashing import digest
 from study.config.grid import GridPoint
 from study.config.sections import CANDIDATE
 from study.plan.planned import PlannedStudy
 from study.plan.planner import Planner
 from study.search.journal import Journal
-from study.search.space import probes
+from study.search.space import check_effects, probes
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ def cell_searches(planner: Planner) -> list[CellSearch]:
     spec = planner.spec
     if spec.search is None:
         return []
+    check_effects(planner.points, spec)
     rules = spec.search.model_dump(include={"space", "stop_early"})
     searches = []
     for point in planner.points:
@@ -54,7 +56,7 @@ def is_complete(searches: Sequence[CellSearch], journal: Journal) -> bool:
 def candidates(searches: Sequence[CellSearch], journal: Journal, planner: Planner) -> list[GridPoint]:
     """Each cell's best distinct proposals that trained to the end, best first, on the new axis `candidate`.
 
-    If none did, the first proposal is used: its trials show the cause, or succeed once the cause has gone.
+    If none did, the cell is `NOT_TUNED`, and its trials count as failed. They try its first proposal, for the cause.
     """
     spec = planner.spec
     assert spec.search
@@ -62,7 +64,10 @@ def candidates(searches: Sequence[CellSearch], journal: Journal, planner: Planne
     for search in searches:
         ended = journal.ended(search.id, search.budget)
         finished = sorted((a for a in ended if a.status == "finished"), key=lambda a: (-(a.value or 0), a.number))
-        distinct = list({digest(attempt.params): attempt.params for attempt in finished or ended[:1]}.values()) or [{}]
-        for rank, params in enumerate(distinct[: spec.search.confirm], 1):
+        distinct = list({digest(attempt.params): attempt.params for attempt in finished}.values())
+        ranked: dict[int | str, dict] = dict(enumerate(distinct[: spec.search.confirm], 1))
+        if not ranked:
+            ranked = {NOT_TUNED: ended[0].params} if ended else {1: {}}
+        for rank, params in ranked.items():
             points.append(replace(search.point.having(params, spec), axes=search.point.axes | {CANDIDATE: rank}))
     return points

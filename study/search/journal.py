@@ -1,6 +1,6 @@
 """What a search has tried, in a file that other processes read without Optuna."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -12,7 +12,11 @@ from study.store.output import StudyFolder
 
 @dataclass(frozen=True)
 class Attempt:
-    """A trial of a search. `search` is a `CellSearch.id`, `arm` its cell's name, and `value` its validation score."""
+    """A trial of a search. `search` is a `CellSearch.id`, `arm` its cell's name, and `value` its validation score.
+
+    `curve` has its best score at each percent of its steps, and `optuna` Optuna's own notes. With these, Optuna's
+    database can be written again.
+    """
 
     search: str
     arm: str
@@ -25,6 +29,8 @@ class Attempt:
     steps: int
     seconds: float
     error: str | None
+    curve: dict[int, float] = field(default_factory=dict)
+    optuna: dict[str, Any] = field(default_factory=dict)
 
     @property
     def id(self) -> str:
@@ -49,5 +55,11 @@ class Journal(BaseModel):
     def save(self, folder: StudyFolder) -> None:
         write_text(folder.path / "search.json", self.model_dump_json())
 
+    def reopen(self, failed: list[Attempt]) -> "Journal":
+        """The journal in which these attempts are still to end."""
+        blank: dict[str, Any] = {"status": "running", "error": None, "history": [], "curve": {}, "optuna": {}}
+        return Journal(attempts=[replace(a, **blank) if a in failed else a for a in self.attempts])
+
     def ended(self, search: str, budget: int) -> list[Attempt]:
+        """Those that failed are among them, though the next run tries them again."""
         return [a for a in self.attempts if a.search == search and a.number < budget and a.status != "running"]

@@ -14,20 +14,13 @@ from study.plan.fit import Fit
 from study.plan.plan import Plan
 from study.plan.planner import Planner
 from study.search.cell_search import CellSearch
+from study.search.database import attempt_of, open_database, open_study
 from study.search.journal import Attempt, Journal
 from study.search.space import propose
-from study.store.output import sqlite_uri
 
 # A trial must be in the best third of its cell's trials after 12% of its steps, and again after 36%.
 _FIRST_RUNG_PERCENT, _KEEP_ONE_IN = 12, 3
 _RANDOM_TRIALS = 6
-_STATUS = {
-    TrialState.WAITING: "running",
-    TrialState.RUNNING: "running",
-    TrialState.COMPLETE: "finished",
-    TrialState.PRUNED: "stopped",
-    TrialState.FAIL: "failed",
-}
 
 
 @dataclass
@@ -49,40 +42,30 @@ class Proposal:
 
 
 class Proposer:
-    """Keeps one Optuna study per cell, in `optuna.db`. Trials that a killed run left open are proposed first."""
+    """Keeps one Optuna study per cell, in `optuna.db`. Trials that an earlier run failed or left open go first."""
 
     def __init__(self, planner: Planner, searches: list[CellSearch]) -> None:
         self._planner = planner
         self._folder = planner.folder
         self._store = planner.folder.output.store
         self._searches = [search for search in searches if search.budget]
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
-        storage = optuna.storages.RDBStorage(sqlite_uri(self._folder.path / "optuna.db"))
-        self._studies = {search.id: self._open(search, storage) for search in self._searches}
         self._attempts: dict[tuple[str, int], Attempt] = {}
-        self._left_open: list[CellSearch] = []
+        self._waiting: list[CellSearch] = []
+        storage = open_database(self._folder.path / "optuna.db")
+        journal = Journal.load(self._folder)
+        self._studies = {search.id: self._open(search, storage, journal) for search in self._searches}
         for search in self._searches:
-            study = self._studies[search.id]
-            study_id = storage.get_study_id_from_name(study.study_name)
-            for trial in study.trials:
+            for trial in self._studies[search.id].trials:
                 self._note(search, trial)
-                if not trial.state.is_finished() and trial.number < search.budget:
-                    # Back in the queue that `enqueue_trial` fills, it keeps its number, its values and its curve.
-                    trial_id = storage.get_trial_id_from_study_id_trial_number(study_id, trial.number)
-                    storage.set_trial_state_values(trial_id, TrialState.WAITING)
-                    self._left_open.append(search)
+                if trial.state == TrialState.WAITING and trial.number < search.budget:
+                    self._waiting.append(search)
 
-    def _open(self, search: CellSearch, storage: optuna.storages.BaseStorage) -> optuna.Study:
+    def _open(self, search: CellSearch, storage: optuna.storages.BaseStorage, journal: Journal) -> optuna.Study:
         spec = self._planner.spec
         assert spec.search
+        study = open_study(storage, search, spec.search.space, [a for a in journal.attempts if a.search == search.id])
         asha = optuna.pruners.SuccessiveHalvingPruner(_FIRST_RUNG_PERCENT, _KEEP_ONE_IN)
-        study = optuna.create_study(
-            study_name=f"{search.point.name} ({search.id})",
-            storage=storage,
-            direction="maximize",
-            pruner=asha if spec.search.stop_early else optuna.pruners.NopPruner(),
-            load_if_exists=True,
-        )
+        study.pruner = asha if spec.search.stop_early else optuna.pruners.NopPruner()
         # With the first seed again, a resumed search would repeat its first proposals.
         seed = (spec.seed + 1_000_003 * len(study.trials)) % 2**32
         study.sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed)
@@ -90,8 +73,8 @@ class Proposer:
 
     def ask(self) -> Proposal | None:
         """A proposal for the cell that has had the fewest; None once every budget is spent."""
-        if self._left_open:
-            search = self._left_open.pop(0)
+        if self._waiting:
+            search = self._waiting.pop(0)
         else:
             asked = Counter(search_id for search_id, _ in self._attempts)
             unspent = [search for search in self._searches if asked[search.id] < search.budget]
@@ -136,7 +119,7 @@ class Proposer:
         """Call when its fit has ended, or was in the store already. A stopped fit leaves nothing in the store."""
         fit, trial = proposal.fit, proposal.trial
         study = self._studies[proposal.search.id]
-        result = TrialReader(self._store, proposal.plan).read(proposal.plan.trials[0])
+        result = TrialReader(self._store, proposal.plan).read_fit(proposal.plan.trials[0])
         value = result.metrics.get(f"val_{fit.select}", math.nan)
         if record := self._store.record(fit.key):
             for row in record.history:
@@ -164,19 +147,7 @@ class Proposer:
         Journal(attempts=list(self._attempts.values())).save(self._folder)
 
     def _note(self, search: CellSearch, trial: FrozenTrial) -> None:
-        self._attempts[search.id, trial.number] = Attempt(
-            search=search.id,
-            arm=search.point.name,
-            number=trial.number,
-            status=_STATUS[trial.state],  # type: ignore[arg-type]
-            params=trial.params,
-            fit=trial.user_attrs.get("fit", ""),
-            value=trial.value,
-            history=trial.user_attrs.get("history", []),
-            steps=trial.user_attrs.get("steps", 0),
-            seconds=trial.duration.total_seconds() if trial.duration else 0,
-            error=trial.user_attrs.get("error"),
-        )
+        self._attempts[search.id, trial.number] = attempt_of(search, trial)
 
 
 def _importances(study: optuna.Study, budget: int) -> dict[str, float]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from study.config.grid import GridPoint
@@ -12,6 +12,8 @@ from trainables.view import View
 
 # These decide which pixels, downloads and pretrainings must exist before the search starts.
 _PREPARED = {"method", "backbone", "weights", *(field.name for field in dataclasses.fields(View))}
+
+_MOST_CORNERS = 256
 
 Choose = Callable[[str, Range | list[Any], bool], Any]
 
@@ -32,6 +34,26 @@ def propose(point: GridPoint, spec: StudySpec, choose: Choose) -> dict[str, Any]
             return chosen
         waiting.remove(name)
         chosen[name] = choose(name, space[name], isinstance(params[name], int))
+
+
+def check_effects(points: Sequence[GridPoint], spec: StudySpec) -> None:
+    """Each searched parameter must have an effect in some cell, with some values of the others."""
+    assert spec.search
+    corners = spec.search.corners()
+    # One change at a time switches most parameters on, and the combinations serve the rest.
+    singles = [{name: value} for name, values in corners.items() for value in values]
+    combined = itertools.islice(itertools.product(*corners.values()), _MOST_CORNERS)
+    idle = set(corners)
+    for changes in (*singles, *(dict(zip(corners, values, strict=True)) for values in combined)):
+        for point in points:
+            idle -= point.having(changes, spec).settings.params.keys()
+            if not idle:
+                return
+    if idle:
+        raise StudyError(
+            f"A searched parameter must have an effect, and {min(idle)} has none with this study's methods and other "
+            "parameters; remove it from search.space, or set the parameter that switches it on."
+        )
 
 
 def probes(point: GridPoint, spec: StudySpec) -> list[GridPoint]:
