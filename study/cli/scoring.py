@@ -17,9 +17,9 @@ from trainables.metrics import METRICS
 _MOST_LISTED = 10
 
 
-def predict_with_progress(model: Model, images: Images, at_threshold: bool) -> Predictions:
+def predict_with_progress(model: Model, images: Images, at_threshold: bool, windowed: bool) -> Predictions:
     with progress_bar("Scoring", len(images.rows)) as advance:
-        return model.predict(images, at_threshold, advance)
+        return model.predict(images, at_threshold, advance, windowed)
 
 
 def show_outcome(predictions: Predictions, to: Path | None, as_json: bool) -> None:
@@ -31,6 +31,10 @@ def show_outcome(predictions: Predictions, to: Path | None, as_json: bool) -> No
         console.print(f"{len(skipped):,} could not be read, and are not in the table:")
         for cause in list(skipped.values())[:_MOST_LISTED]:
             console.print(f"  {cause}")
+    if left_out := predictions.left_out:
+        kinds = ", ".join(f"{kind}: {count:,}" for kind, count in left_out.items())
+        total = sum(left_out.values())
+        console.print(f"Files that were left out: {total:,} ({kinds}). To score one, give its own path.")
     for remark in predictions.remarks:
         console.print(remark)
     if unknown := predictions.unknown_labels:
@@ -38,6 +42,7 @@ def show_outcome(predictions: Predictions, to: Path | None, as_json: bool) -> No
         console.print(f"No metrics for {sum(unknown.values()):,} images labelled {labels}: the model knows {classes}.")
     if as_json:
         counts = {"images": len(predictions.rows), "labelled": int(predictions.labelled.sum()), "skipped": skipped}
+        counts["left_out"] = left_out
         metrics = {name: None if math.isnan(value) else value for name, value in predictions.metrics.items()}
         print(json.dumps({**counts, "metrics": metrics, "synthetic": predictions.manifest.synthetic}))
     elif predictions.metrics:

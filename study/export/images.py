@@ -1,8 +1,8 @@
 """The images to predict, with whatever labels their layout gives."""
 
 import contextlib
-import functools
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice, product
 from pathlib import Path
@@ -12,14 +12,13 @@ import pandas as pd
 
 from study.config.sections import DataSpec
 from study.data.faults import tally
+from study.data.images.decode import Source
 from study.data.images.parallel import map_images
-from study.data.images.preprocess import view_image
 from study.data.readers.image_list import ImageList, Row
 from study.data.readers.layouts import list_images
 from study.data.readers.tree import TABLE_SUFFIXES, Tree
 from study.errors import StudyError, suggestion
 from study.export.manifest import Manifest
-from trainables.view import View
 
 _OF_ONE_IMAGE = ("blank label", "unknown label", "conflicting rows", "missing file")
 
@@ -28,18 +27,20 @@ _OF_ONE_IMAGE = ("blank label", "unknown label", "conflicting rows", "missing fi
 class Images:
     """`rows` has `image` and `label`, empty where there is none, in the order of `layouts`' entries.
 
-    `remarks` tell why labels could not be used.
+    `remarks` tell why labels could not be used. `left_out` counts the folders' other files, by kind.
     """
 
     rows: pd.DataFrame
     layouts: list[ImageList]
     remarks: list[str]
+    left_out: dict[str, int]
 
-    def batches(self, view: View, channels: int, size: int) -> Iterator[list[np.ndarray | str]]:
+    def batches(
+        self, prepare: Callable[[Source], np.ndarray], image_bytes: int, size: int
+    ) -> Iterator[list[np.ndarray | str]]:
         """Each image's pixels, or why it has none. Decoding goes on while the caller scores a batch."""
         sources = chain.from_iterable(layout.sources() for layout in self.layouts)
-        prepare = functools.partial(view_image, view=view, channels=channels)
-        with contextlib.closing(map_images(prepare, sources, len(self.rows), view.image_size**2)) as images:
+        with contextlib.closing(map_images(prepare, sources, len(self.rows), image_bytes)) as images:
             while batch := list(islice(images, size)):
                 yield batch
 
@@ -50,6 +51,7 @@ def find_images(places: str | Path | Iterable[str | Path], model: Manifest) -> I
     if not places:
         raise StudyError("There must be an image to score, and none was given.")
     rows, layouts, remarks = [], [], []
+    left_out: Counter[str] = Counter()
     for place in places:
         path = Path(place).expanduser()
         if not path.exists():
@@ -62,12 +64,22 @@ def find_images(places: str | Path | Iterable[str | Path], model: Manifest) -> I
         layout, own = _read_dataset(path, model)
         layouts.append(layout)
         remarks += own
+        if path.is_dir():
+            left_out += _left_out(path, layout)
         rows += [(row.image if len(places) == 1 else str(layout.root / row.image), row.label) for row in layout.entries]
-    return Images(pd.DataFrame(rows, columns=["image", "label"]), layouts, remarks)
+    return Images(pd.DataFrame(rows, columns=["image", "label"]), layouts, remarks, dict(left_out))
 
 
 def is_dataset(path: Path) -> bool:
     return path.is_dir() or path.name.lower().endswith((*TABLE_SUFFIXES, ".txt", ".npz"))
+
+
+def _left_out(folder: Path, layout: ImageList) -> Counter[str]:
+    tree = Tree(folder)
+    counts = tree.left_out()
+    counts["tables and documents"] = len(tree.documents("")) - bool(layout.unpack)
+    counts["images beside the archive"] = len(tree.images) if layout.unpack else 0
+    return +counts
 
 
 def _read_dataset(path: Path, model: Manifest) -> tuple[ImageList, list[str]]:

@@ -1,18 +1,23 @@
 """An exported model, loaded."""
 
+import functools
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
-from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
+from study.base.exits import Exited, exit_as_error
+from study.config.params import resolve
+from study.data.images.preprocess import view_image
 from study.errors import StudyError
+from study.export.hounsfield import has_ct_window, view_ct_image
 from study.export.images import Images, find_images
-from study.export.manifest import Manifest, Member, read_manifest
+from study.export.manifest import Manifest, Member, check_files, read_manifest
 from study.export.own_code import import_method
 from study.export.predictions import Predictions
 from study.store.records import NOTES_PREFIX
+from trainables.engine.checks import BadOutput, checked_decisions
 from trainables.engine.feed import scoring_batch
 from trainables.engine.runtime import default_device
 from trainables.engine.trained import TrainedNetwork, same_outputs
@@ -30,13 +35,16 @@ class Model:
     def __init__(self, folder: Path, manifest: Manifest) -> None:
         self.folder = folder
         self.manifest = manifest
+        check_files(folder, manifest)
         self._method = import_method(folder, manifest)
         self.device = default_device()
         try:
-            self.config = self._method.Config(**manifest.params)
-            self._members = [self._load_member(member) for member in manifest.members]
-        except (SafetensorError, RuntimeError, TypeError, ValueError, KeyError) as error:
-            cause = " ".join(str(error).split())[:200]
+            self._method.Config(**manifest.params)  # Unlike `resolve`, this refuses an unknown parameter.
+            self.config = resolve(manifest.params | {"method": manifest.method}).config
+            with exit_as_error():
+                self._members = [self._load_member(member) for member in manifest.members]
+        except Exception as error:  # A method meets parameters and weights that do not fit it with any kind of error.
+            cause = " ".join(str(error).split())[:200].rstrip(".")
             raise StudyError(f"{folder} is damaged, or needs the medsweep that exported it: {cause}.") from error
 
     @classmethod
@@ -71,6 +79,7 @@ class Model:
         images: str | Path | Iterable[str | Path] | Images,
         at_threshold: bool = False,
         on_batch: Callable[[int], None] | None = None,
+        windowed: bool = False,
     ) -> Predictions:
         """Score images. They are preprocessed exactly as in training.
 
@@ -78,10 +87,13 @@ class Model:
             images: Image or DICOM files, folders of them, or a dataset in any layout that a study reads.
             at_threshold: Predict the positive class when its score is above the threshold chosen on validation.
             on_batch: Called after each batch with its number of images, as for a progress bar.
+            windowed: For a model that was trained on a CT window: files that are not in Hounsfield units show that
+                same window already. Otherwise they are skipped.
 
         Returns:
             `table` has the predicted class and the scores of each image. `metrics` has the metrics, if the images
-            have labels. `skipped` has the cause for each file that could not be read.
+            have labels. `skipped` has the cause for each file that could not be read, and `left_out` counts
+            the files of a folder that are not images to score, such as masks.
 
         Raises:
             StudyError: If no image can be read.
@@ -91,7 +103,11 @@ class Model:
         found = images if isinstance(images, Images) else find_images(images, self.manifest)
         size = scoring_batch(self.config.image_size, self.device)
         decided, causes = [], []
-        for batch in found.batches(self.config.view(), self.manifest.channels, size):
+        view, channels = self.config.view(), self.manifest.channels
+        prepare = functools.partial(view_image, view=view, channels=channels)
+        if self.manifest.hounsfield and has_ct_window(view):
+            prepare = functools.partial(view_ct_image, view=view, channels=channels, windowed=windowed)
+        for batch in found.batches(prepare, view.image_size**2, size):
             causes += [image if isinstance(image, str) else "" for image in batch]
             if pixels := [image for image in batch if not isinstance(image, str)]:
                 decided.append(self._decide(np.stack(pixels), at_threshold))
@@ -102,14 +118,19 @@ class Model:
         scores, called = map(np.concatenate, zip(*decided, strict=True))
         skipped = {name: cause for name, cause in zip(found.rows["image"], causes, strict=True) if cause}
         rows = found.rows[[not cause for cause in causes]]
-        return Predictions(self.manifest, rows, scores, called, skipped, found.remarks)
+        return Predictions(self.manifest, rows, scores, called, skipped, found.remarks, found.left_out)
 
     def _decide(self, pixels: np.ndarray, at_threshold: bool) -> tuple[np.ndarray, np.ndarray]:
         """The mean scores, and the classes that are called, as (images, classes) of true and false."""
         manifest = self.manifest
         scores, calls = [], []
         for (network, notes), member in zip(self._members, manifest.members, strict=True):
-            own, predicted = self._method.decide(self.config, manifest.task, network.outputs(pixels), notes)
+            try:
+                with exit_as_error():
+                    outputs = network.outputs(pixels)
+                    own, predicted = checked_decisions(self._method, self.config, manifest.task, outputs, notes)
+            except (BadOutput, Exited) as error:
+                raise StudyError(f"The method of {self.folder} failed on these images: {error}.") from None
             called = predicted.astype(bool) if manifest.multilabel else _one_of(predicted, own)
             scores.append(own)
             calls.append(_with_threshold(called, own, member, manifest) if at_threshold else called)

@@ -24,6 +24,7 @@ class Predictions:
     """`rows` has `image` and `label` for each scored image; `scores` and `called` are (images, classes).
 
     `skipped` gives the cause for each image that could not be read, and `remarks` why labels could not be used.
+    `left_out` counts, by kind, the files in the given folders that are not images to score.
     """
 
     manifest: Manifest
@@ -32,6 +33,7 @@ class Predictions:
     called: np.ndarray
     skipped: dict[str, str]
     remarks: list[str]
+    left_out: dict[str, int]
 
     @functools.cached_property
     def table(self) -> pd.DataFrame:

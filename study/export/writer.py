@@ -14,9 +14,11 @@ from study.errors import StudyError
 from study.export.card import model_card
 from study.export.choice import choose_cell, choose_trials
 from study.export.destination import drafting
-from study.export.manifest import CARD, CODE, MANIFEST, Manifest, Member
+from study.export.hounsfield import may_hold_hounsfield
+from study.export.manifest import CARD, CODE, Manifest, Member, write_manifest
 from study.store.records import NOTES_PREFIX
 from trainables import Method
+from trainables.engine.checks import BadOutput, checked_decisions
 from trainables.engine.trained import TrainedNetwork, same_outputs
 from trainables.prefixes import with_prefix
 
@@ -67,6 +69,7 @@ def export_model(
         labels=plan.spec.data.model_dump(include=_LABEL_KEYS, exclude_defaults=True),
         members=[Member(trial=t.trial.id, repeat=t.trial.repeat, threshold=t.threshold) for t in trials],
         code={name: file_name(name, path) for name, path in sources.items()},
+        hounsfield=may_hold_hounsfield(results.cases["image"]),
     )
     with drafting(Path(to).expanduser().absolute(), overwrite) as draft:
         for member, trial in zip(manifest.members, trials, strict=True):
@@ -75,8 +78,7 @@ def export_model(
             _save(draft / member.notes_file, notes)
         copy_sources(sources, draft / CODE)
         (draft / CARD).write_text(model_card(manifest, results, chosen, trials, cell is None), encoding="utf-8")
-        (draft / MANIFEST).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
-    return manifest
+        return write_manifest(draft, manifest)
 
 
 def _tensors(
@@ -98,9 +100,9 @@ def _tensors(
     except ValueError as error:
         raise StudyError(f"A model must hold no patient data, and in {manifest.cell}, {error}.") from None
     try:
-        scores, predicted = method.decide(config, manifest.task, outputs, notes)
+        scores, predicted = checked_decisions(method, config, manifest.task, outputs, notes)
         enough = np.allclose(scores, test.scores) and np.array_equal(predicted, test.predicted)
-    except KeyError:
+    except (KeyError, BadOutput):
         enough = False
     if not enough:
         raise StudyError(f"{fit.method} must return from exported_notes all that its decide needs of its notes.")

@@ -95,7 +95,7 @@ def test_refuses_weights_that_hold_each_training_image(images, tmp_path):
 
 def test_refuses_a_newer_format(model, tmp_path):
     path = shutil.copytree(model, tmp_path / "model") / "model.json"
-    path.write_text(json.dumps({"format": 2}))
+    path.write_text(json.dumps({"format": 3}))
     with pytest.raises(StudyError, match="newer medsweep"):
         Model.load(path.parent)
 

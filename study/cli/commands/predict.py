@@ -21,6 +21,9 @@ def command(
         bool, typer.Option("--at-threshold", help="Call the positive class by the threshold chosen on validation.")
     ] = False,
     as_json: AsJson = False,
+    windowed: Annotated[
+        bool, typer.Option("--windowed", help="Files that are not in Hounsfield units show the model's CT window.")
+    ] = False,
 ) -> None:
     """Score images with an exported model; if they have labels, report its metrics on them."""
     from study.cli.scoring import predict_with_progress, show_outcome
@@ -34,7 +37,7 @@ def command(
     elif as_json:
         raise StudyError("--json prints the metrics, so the table needs --to.")
     loaded = Model.load(model)
-    predictions = predict_with_progress(loaded, find_images(images, loaded.manifest), at_threshold)
+    predictions = predict_with_progress(loaded, find_images(images, loaded.manifest), at_threshold, windowed)
     if to is None:
         sys.stdout.write(predictions.csv())
     else:
