@@ -73,8 +73,8 @@ def test_dates_are_text_and_ordinary_aliases_work(tmp_path):
     assert spec.grid["arm"]["b"] == {"lr": 1e-3, "epochs": 2}
 
 
-@pytest.mark.parametrize("setting", ["positive: yes", "classes: [yes, no]", "rename: {no: clear}", "ignore: [off]"])
-def test_a_class_that_yaml_reads_as_true_or_false_gets_a_hint(tmp_path, setting):
-    (tmp_path / "s.yaml").write_text(f"data: {{name: scans, {setting}}}\nparams: {{method: classifier}}")
+@pytest.mark.parametrize("setting", ["description: yes", "split: {hold_out: [NO]}", "grid: {arm: {on: {}, off: {}}}"])
+def test_a_name_that_yaml_reads_as_true_or_false_gets_a_hint(tmp_path, setting):
+    (tmp_path / "s.yaml").write_text(f"data: scans\nparams: {{method: classifier}}\n{setting}")
     with pytest.raises(StudyError, match="in quotes"):
         Study.load(tmp_path / "s.yaml")
