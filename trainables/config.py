@@ -94,7 +94,7 @@ class Training(Config):
     steps: int | None = None
     batch_size: int = 8
     patience: int | None = None
-    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
 
     optimizer: OptimizerName = "adam"
     lr: float = 1e-3

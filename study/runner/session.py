@@ -72,10 +72,12 @@ class Session:
 
     def _warn_if_slow(self, planned: PlannedStudy, keys: list[str]) -> None:
         plan, here = planned.plan, this_machine()
-        if (plan.precision, local_precision(plan.spec.resources)) == ("bf16", "fp32"):
+        best = local_precision(plan.spec.resources)
+        is_native = plan.precision in (None, "fp32", best) or (plan.precision == "fp16" and here.gpus)
+        if not is_native:
             self.display.say(
-                "This study trains in bf16, as its first run did, and this machine has to emulate that slowly. "
-                "--set precision=fp32 trains all its cells again in float32."
+                f"This study trains in {plan.precision}, as its first run did, and this machine has to emulate that "
+                f"slowly. --set precision={best} trains all its cells again."
             )
         if not here.gpus and (days := least_cpu_days([plan.fits[key] for key in keys], here.cpus)) >= 1:
             self.display.say(f"On this machine's CPUs, this takes at least {days:,.0f} days. Try --set, or a cluster.")

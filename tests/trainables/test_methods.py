@@ -7,7 +7,7 @@ import weakref
 import numpy as np
 import pytest
 
-from tests.trainables.toy import DEVICES, toy_job, train, with_pixels
+from tests.trainables.toy import toy_job, train, with_pixels
 from trainables import Training
 from trainables.engine.trained import TrainedNetwork
 from trainables.registry import METHODS, load_method
@@ -44,8 +44,13 @@ VARIANTS = {
 }
 
 pytestmark = [
-    pytest.mark.parametrize("device", DEVICES),
-    pytest.mark.parametrize("precision", ["fp32", "bf16"]),
+    pytest.mark.parametrize(
+        ("device", "precision"),
+        [
+            *(("cpu", precision) for precision in ("fp32", "bf16")),
+            *(pytest.param("cuda", precision, marks=pytest.mark.gpu) for precision in ("fp32", "bf16", "fp16")),
+        ],
+    ),
     pytest.mark.parametrize("name", [*METHODS, *VARIANTS]),
 ]
 
@@ -56,7 +61,7 @@ def trained(name, precision, device):
     params = TINY[method] | VARIANTS.get(name, {})
     if issubclass(load_method(method).Config, Training):
         params["precision"] = precision
-    elif precision == "bf16":
+    elif precision != "fp32":
         pytest.skip("a method without steps runs in float32")
     if not load_method(method).is_one_class:
         job = toy_job(method, **params)

@@ -265,6 +265,9 @@ def _build(job: Job, runtime: Runtime) -> Method:
     with torch.device(runtime.device):
         method = job.method(job.config, job.task)
     method.to(memory_format=runtime.memory_format)
+    if runtime.precision == "fp16":
+        for optimizer in method.optimizers:
+            optimizer.scale_losses()
     if runtime.device == "cpu":
         use_quick_dropout(method)
         if runtime.channels_last:

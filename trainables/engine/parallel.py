@@ -56,22 +56,20 @@ class ParallelRun(Run):
         return dict(zip(losses, means, strict=True))
 
     def _sum_gradients_of(self, optimizer: Optimizer) -> None:
-        minimize, clip_norm = optimizer.minimize, optimizer.clip_norm
+        minimize = optimizer.minimize
 
-        def before_update(*_: Any) -> None:
+        def sum_gradients() -> None:
             gradients = [weight.grad for weight in optimizer.weights if weight.grad is not None]
             flat = torch.cat([gradient.flatten() for gradient in gradients])
             dist.all_reduce(flat)
             for gradient, total in zip(gradients, flat.split([g.numel() for g in gradients]), strict=True):
                 gradient.copy_(total.view(gradient.shape))
-            if clip_norm is not None:
-                nn.utils.clip_grad_norm_(optimizer.weights, clip_norm, foreach=True)
 
         def weighted(loss: Tensor) -> None:
             minimize(loss * self._weight)
 
-        optimizer.minimize, optimizer.clip_norm = weighted, None  # type: ignore[method-assign]
-        optimizer.rule.register_step_pre_hook(before_update)
+        optimizer.minimize = weighted  # type: ignore[method-assign]
+        optimizer.combine_gradients = sum_gradients
 
     def _score(self, cases: Tensor) -> Tensor:
         """Each worker scores a shard and receives the others', so all choose the same epoch and stop together."""

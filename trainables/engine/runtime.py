@@ -10,6 +10,7 @@ from trainables.engine.cudnn import load_own_cudnn
 
 # In float32 on a CPU, channels-last loses below this size.
 _SMALLEST_CHANNELS_LAST = 48
+_FIRST_WITH_TENSOR_CORES = (7, 0)
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,9 @@ class Runtime:
         return torch.channels_last if self.channels_last else torch.contiguous_format
 
     def autocast(self) -> torch.autocast:
+        half = torch.float16 if self.precision == "fp16" else torch.bfloat16
         # A cache of converted weights would go stale when one optimiser steps in the middle of a GAN's step.
-        return torch.autocast(self.device, torch.bfloat16, self.precision == "bf16", cache_enabled=False)
+        return torch.autocast(self.device, half, self.precision != "fp32", cache_enabled=False)
 
 
 def choose_runtime(config: Config, device: str, threads: int = 1) -> Runtime:
@@ -36,13 +38,16 @@ def choose_runtime(config: Config, device: str, threads: int = 1) -> Runtime:
     precision: str = config.precision if isinstance(config, Training) else "fp32"
     if precision == "auto":
         precision = best_precision(device)
-    channels_last = cuda or precision == "bf16" or config.image_size >= _SMALLEST_CHANNELS_LAST
+    channels_last = cuda or precision != "fp32" or config.image_size >= _SMALLEST_CHANNELS_LAST
     return Runtime(device, precision, channels_last, threads, graphs=cuda)
 
 
 def best_precision(device: str) -> str:
     """What `precision: auto` means on this machine."""
-    return "bf16" if has_bf16(device) else "fp32"
+    if has_bf16(device):
+        return "bf16"
+    has_tensor_cores = device == "cuda" and torch.cuda.get_device_capability() >= _FIRST_WITH_TENSOR_CORES
+    return "fp16" if has_tensor_cores else "fp32"
 
 
 def has_bf16(device: str) -> bool:

@@ -7,12 +7,12 @@ import torch
 
 from tests.trainables.test_methods import TINY
 from tests.trainables.toy import DEVICES, scripted, toy_job, train, with_pixels
-from trainables import Training
+from trainables import Method, Training
 from trainables.classifier import Classifier
 from trainables.engine.cases import CasePixels
 from trainables.engine.lanes import run_in_lanes
 from trainables.engine.loop import Run
-from trainables.engine.runtime import Runtime, choose_runtime
+from trainables.engine.runtime import Runtime, best_precision, choose_runtime
 from trainables.engine.schedule import Schedule
 from trainables.registry import METHODS, load_method
 
@@ -98,6 +98,45 @@ def test_resumes_bit_for_bit_in_bf16_and_channels_last():
     _, state = train(job, runtime=runtime, stop_at=3)
     whole, resumed = train(job, runtime=runtime)[1], train(job, runtime=runtime, resume=state)[1]
     np.testing.assert_array_equal(resumed.outputs["test"], whole.outputs["test"])
+
+
+class Steep(Method):
+    """Its gradients overflow fp16 at the first loss scale."""
+
+    Config, capturable = Training, True
+
+    def __init__(self, config, task):
+        super().__init__(config, task)
+        self.net = torch.nn.Linear(config.image_size**2, 2)
+        self.optimizer = self.add_optimizer(self.net, clip_norm=1.0 if config.optimizer == "rmsprop" else None)
+
+    def step(self, images, labels):
+        loss = 4000 * torch.nn.functional.cross_entropy(self.score(images), labels)
+        self.optimizer.minimize(loss)
+        return {"class": loss}
+
+    def score(self, images):
+        return self.net(images.flatten(1))
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "rmsprop"])
+@pytest.mark.parametrize("device", DEVICES)
+def test_fp16_lowers_its_loss_scale_learns_and_resumes_bit_for_bit(device, optimizer):
+    config = Training(image_size=16, epochs=8, lr=0.01, precision="fp16", optimizer=optimizer)
+    job = replace(toy_job("classifier", **SMALL), method=Steep, config=config)
+    _, state = train(job, device, stop_at=9)
+    assert state[1]["optimizer0:scaler.scale"] < 100
+    (run, whole), (resumed_run, resumed) = train(job, device), train(job, device, resume=state)
+    assert (whole.outputs["test"].argmax(1) == job.labels[job.test]).all()
+    assert resumed_run.position.history == run.position.history
+    np.testing.assert_array_equal(resumed.outputs["test"], whole.outputs["test"])
+
+
+@pytest.mark.parametrize(("capability", "precision"), [((8, 9), "bf16"), ((7, 5), "fp16"), ((6, 1), "fp32")])
+def test_a_card_trains_in_the_best_precision_that_it_has(monkeypatch, capability, precision):
+    monkeypatch.setattr("torch.cuda.get_device_capability", lambda: capability)
+    monkeypatch.setattr("torch.cuda.is_bf16_supported", lambda including_emulation: capability >= (8, 0))
+    assert best_precision("cuda") == precision
 
 
 @pytest.mark.parametrize(
