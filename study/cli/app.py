@@ -2,9 +2,10 @@
 
 import signal
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from study.base.interpreter import collect_garbage_rarely, require_supported_system
 from study.errors import StudyError
@@ -20,6 +21,15 @@ ClusterFile = Annotated[
     str | None, typer.Option("--cluster", metavar="FILE", help="Do it on the head of this `ray up` cluster.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+class Command(TyperCommand):
+    """With `--slurm`, options that the command does not know are left in `context.args`, for sbatch."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if "--slurm" in args and any("--slurm" in parameter.opts for parameter in self.params):
+            ctx.ignore_unknown_options = ctx.allow_extra_args = True
+        return super().parse_args(ctx, args)
 
 
 def new_app(help_text: str | None = None) -> typer.Typer:

@@ -16,9 +16,10 @@ from study.base.processes import Child
 from study.errors import StudyError
 from study.execution import driver_main
 from study.execution.messages import Done, Hardware, Order, Refusal, Waiting
-from study.execution.ray_private import private_ray_variables
+from study.execution.ray_private import own_ray_variables, private_ray_variables
 from study.execution.resources import KEPT_HEAP, this_machine
 from study.execution.shipping import copy_code
+from study.execution.slurm.allocation import other_nodes
 from study.store.output import StudyFolder
 
 _TUNE = {
@@ -96,7 +97,9 @@ def start_driver(
     with tempfile.TemporaryDirectory(prefix="medsweep-", dir="/tmp", ignore_cleanup_errors=True) as scratch:
         if address:
             copy_code(methods, Path(scratch, "code"))
-        variables = _TUNE if address else _TUNE | private_ray_variables() | KEPT_HEAP
+            variables = _TUNE
+        else:
+            variables = _TUNE | (own_ray_variables() if other_nodes() else private_ray_variables()) | KEPT_HEAP
         here = this_machine()
         arguments = [folder.output.location, folder.name, scratch, address or "", str(here.cpus), str(here.gpus)]
         folder.path.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Starts the Ray that a run uses when it is given no cluster. It needs `ray_private.private_ray_variables`."""
+"""Starts the Ray that a run uses when it is given no cluster. `driver_client` has set its environment."""
 
 import contextlib
 import ipaddress
@@ -9,12 +9,15 @@ import psutil
 from study.errors import StudyError
 from study.execution.ray_private import init_minimal_ray
 from study.execution.resources import Node
+from study.execution.slurm.allocation import add_other_nodes, other_nodes
 
 
 def start_private_ray(scratch: Path, node: Node) -> None:
     """Ray is told what `node` has, since it would count cores and GPUs that this process cannot use."""
     init_minimal_ray(scratch / "ray", node.cpus, node.gpus)
-    if exposed := _listening_beyond_loopback():
+    if other_nodes():
+        add_other_nodes(scratch)
+    elif exposed := _listening_beyond_loopback():
         raise StudyError(
             f"Ray must listen on this machine only, but it opened {', '.join(exposed[:3])}, so it was stopped. "
             "Reinstall medsweep to get the version of Ray that it was tested with."

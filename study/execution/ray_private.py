@@ -26,11 +26,15 @@ LOOPBACK_ONLY = ("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
 
 def private_ray_variables() -> dict[str, str]:
     """The environment of a Ray that listens on loopback, and answers only to a token of its own."""
-    return dict([LOOPBACK_ONLY]) | {
+    interfaces = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "NCCL_SOCKET_IFNAME": "lo"}
+    return own_ray_variables() | dict([LOOPBACK_ONLY]) | interfaces
+
+
+def own_ray_variables() -> dict[str, str]:
+    """The environment of any Ray that a run starts for itself, on one machine or on several."""
+    return {
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
-        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
-        "NCCL_SOCKET_IFNAME": "lo",
         "RAY_enable_metrics_collection": "0",
         # By default the fits would yield the processor to everything else, the MLflow mirror included.
         "RAY_worker_niceness": "0",

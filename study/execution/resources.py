@@ -1,5 +1,6 @@
 """What a cluster has or can grow to, and how much of it a fit asks for."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -35,11 +36,15 @@ class Request:
 
 
 def this_machine() -> Node:
-    """The cores that this process may use, by its affinity and its cgroup, and the GPUs that PyTorch can use."""
+    """The cores that this process may use, by its affinity, cgroup and Slurm job, and the GPUs that it can use."""
     import loky
     import torch
 
-    return Node(loky.cpu_count(), torch.cuda.device_count() if torch.cuda.is_available() else 0)
+    cpus, gpus = loky.cpu_count(), torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if "SLURMD_NODENAME" in os.environ:  # Not every site confines a job to what it was given.
+        cpus = min(cpus, int(os.environ["SLURM_CPUS_ON_NODE"]))
+        gpus = gpus if "CUDA_VISIBLE_DEVICES" in os.environ else 0
+    return Node(cpus, gpus)
 
 
 def choose_request(spec: ResourcesSpec, nodes: Sequence[Node], fits: int) -> Request:
