@@ -1,6 +1,7 @@
 """The report, its figures and the index of studies, drawn from result files alone."""
 
 import base64
+import contextlib
 import functools
 import io
 from collections.abc import Iterable
@@ -44,11 +45,19 @@ def draw_gallery(overview: Overview, sections: dict[str, list[Strip]]) -> bytes:
 
 def draw_index(output: Path) -> bytes:
     """Lists each study in `output` that has an overview.json, the latest first."""
-    paths = sorted(output.glob("*/overview.json"), key=lambda path: -path.stat().st_mtime)
-    overview = TypeAdapter(Overview)
-    return _render(
-        "index.html", studies={path.parent.name: overview.validate_json(path.read_bytes()) for path in paths}
-    )
+    found = []
+    for path in output.glob("[!.]*/overview.json"):
+        # It may be a user's own file, or be withdrawn just now by a run of that study.
+        with contextlib.suppress(OSError, ValueError):
+            overview = TypeAdapter(Overview).validate_json(path.read_bytes())
+            found.append((-path.stat().st_mtime, path.parent.name, overview))
+    return _render("index.html", studies={name: overview for _, name, overview in sorted(found)})
+
+
+def is_index(path: Path) -> bool:
+    """Whether `draw_index` made this file, in this release or an earlier one."""
+    content = path.read_bytes() if path.is_file() else b""
+    return b"<title>Studies</title>" in content and b"default-src 'none'; img-src data:" in content
 
 
 def _data_address(picture: np.ndarray) -> str:

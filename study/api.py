@@ -1,5 +1,6 @@
 """`Study`: the Python interface, which `study run` uses too."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,12 +17,14 @@ from study.config.pretraining import with_phantom_pretraining
 from study.config.sections import PHANTOMS, StudySpec
 from study.config.study_file import override, read_spec
 from study.errors import StudyError
-from study.plan.datasets import data_root
+from study.plan.datasets import data_root, locate
 from study.plan.planned import PlannedStudy, make_planner
 from study.plan.planner import Planner
+from study.runner.destination import check_destination
 from study.runner.run import run_study
 from study.search.cell_search import plan_study
 from study.search.space import probes
+from study.store.filesystem import is_remote
 from study.store.output import Output, StudyFolder
 
 
@@ -38,8 +41,17 @@ class Study:
     points: list[GridPoint]
     file: Path
     data: str | Path | None
-    folder: StudyFolder
+    output: Output
     demo: bool
+
+    @property
+    def name(self) -> str:
+        return f"{self.file.stem}-demo" if self.demo else self.file.stem
+
+    @property
+    def folder(self) -> StudyFolder:
+        """Where the results go. It has the study's name, unless another file of that name has run there."""
+        return self.output.folder_for(self.name, self.file)
 
     @classmethod
     def load(
@@ -87,8 +99,7 @@ class Study:
         if "baseline" in {key.partition(".")[0] for key in overrides}:
             check_baseline(spec)
         check_names(spec, [*written.methods(), *spec.methods()])
-        folder = StudyFolder(Output.at(out), f"{file.stem}-demo" if demo else file.stem)
-        return cls(spec, expand(spec), file, data, folder, demo)
+        return cls(spec, expand(spec), file, data, Output.at(out), demo)
 
     def run(self, quiet: bool = False, address: str | None = None) -> Results:
         """Train the fits that the store lacks, log them to MLflow, and write the tables and the report.
@@ -104,7 +115,9 @@ class Study:
         Raises:
             StudyError: If the data or the cluster cannot be used.
         """
-        return run_study(self.planner(), quiet, address)
+        self._check_destination()
+        with self.output.in_use():
+            return run_study(self.planner, self.name, self.file, quiet, address)
 
     def prepare(self) -> PlannedStudy:
         """Read the data and work out the fits. This trains nothing, and leaves earlier results as they are."""
@@ -112,5 +125,12 @@ class Study:
 
     def planner(self) -> Planner:
         """Read the data, with every preprocessing that a cell or a search may ask for."""
+        self._check_destination()
+        import_from(self.file.parent)
         searched = [probe for point in self.points for probe in probes(point, self.spec)]
         return make_planner(self.spec, self.points, self.data, self.file.parent, self.folder, self.demo, searched)
+
+    def _check_destination(self) -> None:
+        named = self.data or self.spec.data.name
+        is_local = not (self.demo or is_remote(named) or (not self.data and is_remote(os.environ.get("STUDY_DATA"))))
+        check_destination(self.folder, locate(self.spec.data.name, self.file.parent, self.data) if is_local else None)

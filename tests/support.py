@@ -57,12 +57,16 @@ def train_here(study):
     """A loaded study's results, from the real worker but without the seconds that Ray and MLflow take to start."""
     from study.analysis.results import collect_results
     from study.report.write import write_results
+    from study.runner.earlier import replace_plan, settle_earlier
+    from study.store.sources import record_source
     from study.worker.in_process import ensure_fit
 
     planned = study.prepare()
-    planned.save()
+    record_source(study.output.files, planned.folder.name, study.name, study.file)
+    replace_plan(planned)
     for key in planned.plan.fits:
         ensure_fit(planned, key, "cpu", threads=1)
     results = collect_results(planned.folder, planned.plan)
     write_results(planned.folder, results)
+    settle_earlier(results)
     return results

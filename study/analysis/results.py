@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Iterator
+from pathlib import Path
 
 import pandas as pd
 
@@ -13,6 +14,7 @@ from study.analysis.evidence import Evidence
 from study.analysis.outcomes import Outcomes
 from study.analysis.prediction_table import predictions_frame
 from study.analysis.trials import TrialReader
+from study.errors import StudyError
 from study.plan.plan import Plan
 from study.store.output import StudyFolder
 
@@ -71,11 +73,23 @@ class Results(Outcomes):
 
 
 def collect_results(folder: StudyFolder, plan: Plan) -> Results:
-    cases = pd.read_parquet(folder.path / "images.parquet")
-    splits = pd.read_parquet(folder.path / "splits.parquet")
+    cases = _read_table(folder, "images.parquet")
+    splits = _read_table(folder, "splits.parquet")
+    if not Path(plan.imports).is_dir() and (home := folder.home()):
+        plan = plan.model_copy(update={"imports": str(home)})
     reader = TrialReader(folder.output.store, plan, patient_codes(cases["patient"]))
     with _one_thread():
         return Results(plan, folder, {trial.id: reader.read(trial) for trial in plan.trials}, cases, splits)
+
+
+def _read_table(folder: StudyFolder, name: str) -> pd.DataFrame:
+    try:
+        return pd.read_parquet(folder.path / name)
+    except (OSError, ValueError) as error:
+        raise StudyError(
+            f"{name} in {folder.location} is missing or damaged; run the study again, which writes it and trains no "
+            "finished fit."
+        ) from error
 
 
 @contextlib.contextmanager

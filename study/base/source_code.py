@@ -2,17 +2,21 @@
 
 import ast
 import functools
+import importlib.machinery
 import importlib.util
 import shutil
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from types import ModuleType
 
 from study.base.hashing import digest
 
 _OURS = ("study", "trainables")
 _ENGINE = ("trainables.engine.loop", "trainables.engine.lanes", "trainables.engine.parallel")
+# Modules that gave way to another folder's of the same name, by their own folder and that name.
+_set_aside: dict[tuple[Path, str], dict[str, ModuleType]] = {}
 
 
 def training_code(method: type) -> str:
@@ -61,9 +65,48 @@ def file_name(module: str, source: Path) -> str:
 
 
 def import_from(folder: str | Path) -> None:
-    """Make the modules in `folder` importable. A study's own methods are kept beside its file."""
+    """Make the modules in `folder` importable. A study's own methods are kept beside its file.
+
+    They take the place of modules of the same name from the user's other folders, even ones that are imported
+    already. They never take the place of a library.
+    """
+    home = Path(folder).resolve()
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
+    names = {path.stem for path in home.glob("*.py")} | {path.parent.name for path in home.glob("*/*.py")}
+    names -= {*_OURS, "dashboards", "__init__", "__main__", *sys.stdlib_module_names}
+    for name in sorted(filter(str.isidentifier, names)):
+        first = _folder_of(importlib.machinery.PathFinder.find_spec(name))
+        if first and first != home and not _is_installed(first):
+            sys.path.remove(str(folder))
+            entries = [Path(entry).resolve() for entry in sys.path]
+            sys.path.insert(entries.index(first) if first in entries else 0, str(folder))
+            code_digest.cache_clear()
+        imported = _folder_of(getattr(sys.modules.get(name), "__spec__", None))
+        if imported and imported != home and not _is_installed(imported):
+            family = [other for other in list(sys.modules) if other.partition(".")[0] == name]
+            _set_aside[imported, name] = {other: sys.modules.pop(other) for other in family}
+            code_digest.cache_clear()
+        if name not in sys.modules:
+            sys.modules.update(_set_aside.pop((home, name), {}))
+
+
+def _folder_of(spec: importlib.machinery.ModuleSpec | None) -> Path | None:
+    """The folder that a top-level module or package is imported from."""
+    if spec is None:
+        return None
+    if spec.submodule_search_locations and not spec.has_location:
+        # A package with no __init__.py follows the import path, but its imported modules stay where they were.
+        modules = (module for name, module in list(sys.modules.items()) if name.rpartition(".")[0] == spec.name)
+        files = (Path(file) for module in modules if (file := getattr(module, "__file__", None)))
+        if sys.modules.get(spec.name) and spec is sys.modules[spec.name].__spec__ and (file := next(files, None)):
+            return file.parents[2 if file.name == "__init__.py" else 1].resolve()
+    places = spec.submodule_search_locations or ([spec.origin] if spec.origin and spec.has_location else [])
+    return next((Path(place).parent.resolve() for place in places), None)
+
+
+def _is_installed(path: Path) -> bool:
+    return "site-packages" in path.parts or path.is_relative_to(sysconfig.get_path("purelib"))
 
 
 def _locate(name: str, own: set[str]) -> Path | None:
@@ -76,8 +119,7 @@ def _locate(name: str, own: set[str]) -> Path | None:
     else:
         paths = [Path(spec.origin)] if spec.origin and not rest else []
     path = next((path for path in paths if path.suffix == ".py" and path.is_file()), None)
-    installed = path and ("site-packages" in path.parts or path.is_relative_to(sysconfig.get_path("purelib")))
-    return None if installed and top not in own else path
+    return None if path and _is_installed(path) and top not in own else path
 
 
 @functools.cache

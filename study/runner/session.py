@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from study.base.atomic import sweep
+from study.errors import StudyError
 from study.execution.driver_client import Driver, find_address, start_driver
 from study.execution.messages import FindPrecision, Train
 from study.execution.resources import least_cpu_days, this_machine
@@ -13,7 +14,11 @@ from study.plan.precision import local_precision, recorded_precision
 from study.runner.display import Display
 from study.search.cell_search import plan_study
 from study.store.filesystem import Unreachable
-from study.store.output import PLAN
+from study.store.locks import repeating
+from study.store.output import StudyFolder
+from study.store.result_files import EARLIER, SEARCH_PLAN
+
+_PUBLISH_SECONDS = 0.5
 
 
 class Session:
@@ -52,6 +57,7 @@ class Session:
         if not keys:
             return
         driver = self.start_ray()  # Ray starts up while the fits are made ready.
+        self._folder.output.store.forget_damaged(keys)
         planned.make_ready(keys, self.display.say)
         driver.submit(Train(planned.plan, keys))
 
@@ -89,11 +95,31 @@ def open_session(planned: PlannedStudy, quiet: bool, address: str | None = None)
     session = Session(planned, Display(folder, quiet), find_address(address))
     waiting = f"Waiting for another run of {folder.name} in this output folder to end."
     with folder.running(lambda: session.display.say(waiting)):
-        if not (folder.path / PLAN).exists():
-            folder.fetch()  # A search begun on another machine goes on from its journal.
+        folder.fetch()
         folder.output.store.sweep()
         sweep(folder.path)
+        sweep(folder.path / EARLIER)
         try:
             yield session
         finally:
             session.stop_ray()
+
+
+@contextmanager
+def publishing_search(folder: StudyFolder) -> Iterator[None]:
+    """During the block, the bucket gets the search's state after each trial, so that another machine can go on."""
+    published: list[int] = []
+
+    def publish_changes() -> None:
+        changed = [path.stat().st_mtime_ns for name in ("search.json", SEARCH_PLAN) for path in folder.path.glob(name)]
+        if changed != published:
+            with suppress(StudyError):  # If another machine has taken over, the run's next upload says so.
+                folder.publish()
+            published[:] = changed
+
+    try:
+        with repeating(publish_changes, _PUBLISH_SECONDS):
+            yield
+    finally:
+        with suppress(OSError):
+            publish_changes()

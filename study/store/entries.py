@@ -1,5 +1,7 @@
 """The store: fits and their parts, each under a key that is a hash of its content."""
 
+import contextlib
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Literal, get_args
@@ -40,6 +42,36 @@ class Store:
     def progress(self, key: str) -> Progress | None:
         entry = self.read("progress", key)
         return Progress.from_entry(entry) if entry else None
+
+    def with_weights(self, records: Mapping[str, Record]) -> set[str]:
+        """The keys of those `records` whose weights are whole.
+
+        Reading all weights would take minutes, so sizes are compared. Weights are written before their record, and
+        any that have changed on a disk since then are read too.
+        """
+        sizes = self.sizes("weights") if records else {}
+        whole = {key for key, record in records.items() if sizes.get(key, 0) == record.weights_bytes}
+        return whole if self.files.is_remote else {key for key in whole if key not in sizes or self._is_unharmed(key)}
+
+    def _is_unharmed(self, key: str) -> bool:
+        weights, record = (self.files.local / kind / f"{key}.npz" for kind in ("weights", "records"))
+        try:
+            changed = weights.stat().st_mtime_ns
+            if changed <= record.stat().st_mtime_ns:
+                return True
+            is_whole = unpack(weights.read_bytes(), self.location) is not None
+        except FileNotFoundError:
+            return False
+        if is_whole:  # As after a copy. They need not be read again.
+            with contextlib.suppress(OSError):
+                os.utime(record, ns=(changed, changed))
+        return is_whole
+
+    def forget_damaged(self, keys: Iterable[str]) -> None:
+        """Delete the records of those fits whose weights are lost, so that workers train them again."""
+        records = {key: record for key in self.keys("records") & set(keys) if (record := self.record(key))}
+        for key in records.keys() - self.with_weights(records):
+            self.delete("records", key)
 
     def save(self, key: str, state: Progress) -> None:
         """Write a fit's progress, checkpoint or record."""

@@ -4,10 +4,8 @@ import contextlib
 import functools
 import json
 import os
-import threading
-import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +13,12 @@ from study.base.atomic import write_text
 from study.errors import StudyError, suggestion
 from study.store.entries import Store
 from study.store.filesystem import Files, is_remote
+from study.store.locks import Heartbeats, is_locked, locked
+from study.store.result_files import PLAN, SEARCH_PLAN
+from study.store.sources import folder_of, free_folder, read_source
+from study.store.working_copy import WorkingCopy
 
 DEFAULT_OUT = "runs"
-PLAN = "plan.json"
-# What a running search needs in the store. The plan itself goes on describing the last results.
-SEARCH_PLAN = ".search-plan.json"
-_HEARTBEAT_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -79,26 +77,43 @@ class Output:
 
     def existing(self, study: str) -> "StudyFolder":
         """The folder of a study that has run here, given its name or its file."""
-        names = self.studies()
-        for name in (study, Path(study).stem, f"{Path(study).stem}-demo"):
-            if name in names:
-                folder = StudyFolder(self, name)
-                if not folder.is_locked():
-                    folder.fetch()
-                return folder
+        names, file = self.studies(), Path(study).expanduser()
+        found = [study] if study in names else []
+        if not found and (file.is_file() or file.name != study):
+            found = [folder_of(self.files, name, file) or "" for name in (file.stem, f"{file.stem}-demo")]
+        elif not found:
+            found = [file.stem, f"{file.stem}-demo"]
+        for name in (name for name in found if name in names):
+            folder = StudyFolder(self, name, file.absolute().parent if name != study and file.is_file() else None)
+            if not folder.is_locked():
+                folder.fetch()
+            return folder
+        if file.stem in names:
+            raise StudyError(
+                f"{study} has not run in {self.location}: the study {file.stem!r} there came from another file. "
+                f"Run it first, or give the name {file.stem!r} to mean that one."
+            )
         raise StudyError(f"No study {study!r} has run in {self.location}{suggestion(study, names)}")
 
+    def folder_for(self, name: str, file: Path) -> "StudyFolder":
+        """Where the study in `file` has its results, or will have."""
+        return StudyFolder(self, folder_of(self.files, name, file) or free_folder(self.files, name, file))
 
-def is_locked(lock: Path) -> bool:
-    from filelock import FileLock, Timeout
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Keeps `clean` away, from before a run has a plan that names its pixels and splits."""
+        with locked(self.path / ".in-use.lock", lambda: None, shared=True), self._users.beating():
+            yield
 
-    try:
-        with FileLock(lock, blocking=False):
-            return False
-    except Timeout:
-        return True
-    except OSError:  # A folder that can only be read.
-        return False
+    @contextlib.contextmanager
+    def unused(self, on_wait: Callable[[], None]) -> Iterator[None]:
+        """Waits until nothing has the folder `in_use`. Runs that start on this machine then wait for the block."""
+        with locked(self.path / ".in-use.lock", on_wait), self._users.alone(on_wait):
+            yield
+
+    @property
+    def _users(self) -> Heartbeats:
+        return Heartbeats(self.files, "store/.in-use")
 
 
 def sqlite_uri(database: Path) -> str:
@@ -108,8 +123,11 @@ def sqlite_uri(database: Path) -> str:
 
 @dataclass(frozen=True)
 class StudyFolder:
+    """`named_home` is the folder of the study's file, if the user has named that file."""
+
     output: Output
     name: str
+    named_home: Path | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         if self.name in ("store", "mlflow-artifacts"):
@@ -123,14 +141,21 @@ class StudyFolder:
     def location(self) -> str:
         return self.output.files.location_of(self.name)
 
+    def home(self) -> Path | None:
+        """The folder that has the study's file now, which may have moved since its run."""
+        source = read_source(self.output.files, self.name)
+        places = source.places(self.output.files) if source else []
+        return self.named_home or next((place.parent for place in places if place.is_file()), None)
+
     def fetch(self) -> None:
         """Bring the working copy up to date with the bucket, if the output is in one."""
-        self.output.files.download(self.name)
+        if self.output.files.is_remote:
+            WorkingCopy(self.output.files, self.name).fetch()
 
     def publish(self) -> None:
-        """Copy the working copy to the bucket, if the output is in one. MLflow's ids hold on this machine only."""
-        files = (file for file in self.path.rglob("[!.]*") if file.is_file() and file.name != "mlflow.json")
-        self.output.files.upload(file.relative_to(self.output.path).as_posix() for file in files)
+        """Bring the bucket up to date with the working copy, if the output is in one."""
+        if self.output.files.is_remote:
+            WorkingCopy(self.output.files, self.name).publish()
 
     @property
     def is_searching(self) -> bool:
@@ -157,9 +182,10 @@ class StudyFolder:
         from filelock import FileLock
 
         self.path.mkdir(parents=True, exist_ok=True)
+        once = functools.cache(on_wait)
         if self.is_locked():
-            on_wait()
-        with FileLock(self.path / ".lock"), self._heartbeat():
+            once()
+        with FileLock(self.path / ".lock"), self._heartbeats.alone(once):
             yield
 
     def is_locked(self) -> bool:
@@ -167,30 +193,8 @@ class StudyFolder:
 
     def is_running(self) -> bool:
         """In a bucket, a run on another machine counts too, for up to two minutes after it was killed."""
-        if (beat := self.output.files.info(f"{self.name}/.running")).is_file:
-            return time.time() - beat.mtime_ns / 1e9 < 4 * _HEARTBEAT_SECONDS
-        return self.is_locked()
+        return self.is_locked() or self._heartbeats.elsewhere()
 
-    @contextlib.contextmanager
-    def _heartbeat(self) -> Iterator[None]:
-        """Other machines cannot see a lock, so a run in a bucket keeps touching a file there."""
-        bucket = self.output.files
-        if not bucket.is_remote:
-            yield
-            return
-        name = f"{self.name}/.running"
-        ended = threading.Event()
-
-        def beat() -> None:
-            while not ended.wait(_HEARTBEAT_SECONDS):
-                with contextlib.suppress(OSError):
-                    bucket.write(name, b"")
-
-        bucket.write(name, b"")
-        threading.Thread(target=beat, daemon=True).start()
-        try:
-            yield
-        finally:
-            ended.set()
-            with contextlib.suppress(OSError):
-                bucket.delete(name)
+    @property
+    def _heartbeats(self) -> Heartbeats:
+        return Heartbeats(self.output.files, f"{self.name}/.heartbeats")

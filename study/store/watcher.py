@@ -31,13 +31,17 @@ class Watcher:
         """Bring `states` up to date, and return the keys whose state changed."""
         # Progress is listed first: a fit that ends in between is then still seen in one of the two lists.
         under_way = self._store.keys("progress")
-        recorded = self._store.keys("records")
+        recorded = self._store.keys("records").intersection(self.unfinished())
+        records = {
+            key: replace(record, outputs={}, notes={}) for key in recorded if (record := self._store.record(key))
+        }
+        finished = self._store.with_weights(records)
         changed = []
         for key, old in self.states.items():
             if old.status == "finished":
                 continue
-            if key in recorded and (record := self._store.record(key)):
-                new = FitState("finished", replace(record, outputs={}, notes={}))
+            if key in finished:
+                new = FitState("finished", records[key])
             elif key in under_way and (progress := self._store.progress(key)):
                 new = FitState("running" if progress.error is None else "failed", progress)
             else:

@@ -1,7 +1,9 @@
+import importlib
+
 import pytest
 
 from study.base import source_code
-from study.base.source_code import code_digest, source_files, training_code
+from study.base.source_code import code_digest, import_from, source_files, training_code
 from trainables.registry import METHODS, load_method
 
 
@@ -54,3 +56,24 @@ def test_a_fits_key_covers_the_whole_engine_and_nothing_of_the_platform(name, mo
     engine = {path for path in hashed["trainables.engine"].parent.glob("*.py") if path.name != "trained.py"}
     assert engine <= set(hashed.values()) and "trainables.metrics" in hashed
     assert {module.partition(".")[0] for module in hashed} == {"trainables"}
+
+
+@pytest.mark.parametrize("module", ["twin_net", "twin_package.net", "twin_folder.net"])
+def test_each_folder_gets_its_own_module_of_a_name(tmp_path, monkeypatch, module):
+    for number in (1, 2):
+        file = tmp_path / f"v{number}" / f"{module.replace('.', '/')}.py"
+        file.parent.mkdir(parents=True)
+        file.write_text(f"from twin_helper import WIDTH\nDEPTH = {number}")
+        (tmp_path / f"v{number}/twin_helper.py").write_text(f"WIDTH = {number}")
+        (tmp_path / f"v{number}/yaml.py").write_text("raise SystemExit")
+        if "package" in module:
+            file.with_name("__init__.py").touch()
+    monkeypatch.syspath_prepend(tmp_path / "v1")  # As the working directory is.
+    seen = []
+    for number in (2, 1, 2, 1):
+        import_from(tmp_path / f"v{number}")
+        seen.append((loaded := importlib.import_module(module), code_digest(module)))
+        assert (number, number) == (loaded.WIDTH, loaded.DEPTH)
+        assert source_files(module)[module].is_relative_to(tmp_path / f"v{number}")
+        assert importlib.import_module("yaml").safe_load
+    assert seen[:2] == seen[2:] and seen[0][1] != seen[1][1]

@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 
@@ -16,32 +15,6 @@ from study.store.output import Output, StudyFolder
 from study.store.records import Checkpoint, Progress, Record
 from tests.execution.harness import write_probe_study
 from tests.support import ROOT, train_here
-
-
-@pytest.fixture(scope="module")
-def s3_server():
-    from moto.server import ThreadedMotoServer
-
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    yield "http://{}:{}".format(*server.get_host_and_port())
-    server.stop()
-
-
-@pytest.fixture
-def bucket(s3_server, tmp_path, monkeypatch):
-    import boto3
-
-    variables = {"AWS_ENDPOINT_URL": s3_server, "AWS_EC2_METADATA_DISABLED": "true", "AWS_DEFAULT_REGION": "us-east-1"}
-    variables |= {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test", "XDG_CACHE_HOME": tmp_path / "head"}
-    for name, value in variables.items():
-        monkeypatch.setenv(name, str(value))
-    return boto3.resource("s3").create_bucket(Bucket=f"b{os.urandom(4).hex()}")
-
-
-@pytest.fixture(params=["disk", "s3"])
-def out(request, tmp_path):
-    return f"s3://{request.getfixturevalue('bucket').name}/runs" if request.param == "s3" else str(tmp_path / "runs")
 
 
 def test_an_entry_is_written_read_listed_and_deleted(out):
@@ -165,9 +138,14 @@ def test_clean_frees_what_no_study_refers_to_and_nothing_else(out, images, tmp_p
 
     dropped, kept, other = train("a", image_size=8), train("a"), train("b", lr=0.1)
     output, store = Output.at(out), Output.at(out).store
-    assert {entry.name[:-4] for entry in clean(output, dry_run=True)} >= {dropped.key, dropped.pixels}
+    assert clean(output, dry_run=True) == []
+    unused = clean(output, dry_run=True, drop_earlier=True)
+    assert {entry.name[:-4] for entry in unused} >= {
+        dropped.key,
+        dropped.pixels,
+    }
     assert dropped.key in store.keys("weights")
-    clean(output, dry_run=False)
+    clean(output, dry_run=False, drop_earlier=True)
     assert store.keys("records") == store.keys("weights") == store.keys("pictures") == {kept.key, other.key}
     assert not (store.pixel_cache / f"{dropped.pixels}.npy").exists() and len(store.pixels(kept.pixels)) == 48
     assert clean(output, dry_run=True) == [] and not list(store.pixel_cache.glob("notes-*"))

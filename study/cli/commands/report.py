@@ -18,13 +18,15 @@ def command(
     folders = folders_of(Output.at(out), study)
 
     from study.report.console import show_results
-    from study.report.write import rebuild_results
+    from study.report.write import index_path, rebuild_results
     from study.runner.display import new_console
 
     console = new_console()
     for folder in folders:
         results = rebuild_results(folder)
-        folder.publish()
+        if not folder.is_running():  # Its run will publish newer tables.
+            folder.publish()
         show_results(console, results)
         console.print(f"Report: {folder.path / 'report.html'}", soft_wrap=True)
-    console.print(f"Index:  {folders[0].output.path / 'index.html'}", soft_wrap=True)
+    if index := index_path(folders[0].output):
+        console.print(f"Index:  {index}", soft_wrap=True)
