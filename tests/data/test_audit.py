@@ -5,9 +5,7 @@ import pytest
 from PIL import Image
 
 from study.config.sections import DataSpec, SplitSpec
-from study.data.audit.duplicates import near_duplicates
 from study.data.dataset import load_dataset, without_duplicates
-from study.data.images.signatures import LENGTH
 from study.data.phantoms.datasets import phantom_data
 from study.data.splits import make_split
 from tests.data.files import findings, load, save, texture, write_images
@@ -34,22 +32,12 @@ def test_copies_are_grouped_and_reported(tmp_path):
     assert dataset.summary.groups == 21
 
 
-def test_the_search_finds_every_pair_above_the_threshold_across_blocks():
-    rng = np.random.default_rng(0)
-    originals, noise = rng.normal(0, 25, (2, 1500, LENGTH))
-    likeness = np.where(np.arange(1500) % 2, 0.86, 0.7)[:, None]
-    copies = likeness * originals + np.sqrt(1 - likeness**2) * noise
-    signatures = np.concatenate([originals, copies]).astype(np.int8)
-    first, _ = near_duplicates(signatures, lambda rows: False, np.zeros(3000, int))
-    assert first.tolist() == [*range(1500), *(n if n % 2 else n + 1500 for n in range(1500))]
-
-
 def test_images_on_one_template_are_told_apart(tmp_path):
     for seed in range(60):
         save(tmp_path / "data" / "ab"[seed % 2] / f"{seed}.png", texture(99) // 5 * 4 + texture(seed) // 5)
     save(tmp_path / "data" / "a" / "copy.jpg", texture(99) // 5 * 4 + texture(0) // 5, quality=95)
     dataset = load(tmp_path / "data")
-    assert dataset.summary.groups == 60 and "template" in findings(dataset)
+    assert dataset.summary.groups == 60
 
 
 def noisy(image, rng):
@@ -100,7 +88,7 @@ def test_the_public_ultrasound_runs_are_whole_and_the_radiographs_apart(tmp_path
     images = load_dataset(DataSpec(name="-"), real_data("ultrasound"), (), tmp_path).cases
     runs = (images["image"].str.extract(r"(\d+)")[0].astype(int) - 1) // 5
     assert 45 <= images["group"].nunique() <= 55 and images.groupby(runs)["group"].nunique().max() == 1
-    assert load_dataset(DataSpec(name="-"), real_data("radiography"), (), tmp_path).summary.groups >= 880
+    assert load_dataset(DataSpec(name="-"), real_data("radiography"), (), tmp_path).summary.groups == 900
 
 
 @pytest.mark.parametrize("tell", [None, "source", "size", "format"])

@@ -1,23 +1,18 @@
-"""A short vector per image, whose correlation tells a copy from another image of the same anatomy.
-
-All chest X-rays share their coarse layout, and all CT slices a few strong edges. So a thumbnail is band-passed, and
-its detail is squashed until faint texture counts as much as an outline.
-"""
+"""What is kept of each image to find its copies: a small picture without its margins, and that picture's shape."""
 
 import numpy as np
 from PIL import Image
 
 SIDE = 48
+PICTURE_SIDE = 64
+LENGTH = PICTURE_SIDE**2 + 3
 
-_steps = np.arange(SIDE)
-_DCT = (np.cos(np.pi * np.outer(_steps, _steps + 0.5) / SIDE) * np.sqrt(2 / SIDE)).astype(np.float32)
-_DCT[0] /= np.sqrt(2)
-# Half-cycles across the image. A 28-px image has nothing finer than 28, so its copies match at any size.
-_FREQUENCY = np.hypot(*np.indices((SIDE, SIDE)))
-_BAND = (_FREQUENCY >= 4) & (_FREQUENCY < 28)
-_GAIN = (_BAND * ((_FREQUENCY - 4) / 8).clip(0, 1) * _FREQUENCY).astype(np.float32)
-
-LENGTH = int(_BAND.sum())
+# A signature ends with the width and the height, up to 127, and the logarithm of their ratio in steps of this size.
+_ASPECT_STEP = 1 / 64
+_BLANK_LEVELS = 2
+# A margin varies by less than this share of the image's range, which allows for JPEG's ripples.
+_MARGIN_RANGE = 0.03
+_LEAST_SIDE = 8
 
 
 def thumbnail(grey: np.ndarray) -> np.ndarray:
@@ -31,10 +26,47 @@ def thumbnail(grey: np.ndarray) -> np.ndarray:
 
 
 def signature(grey: np.ndarray) -> np.ndarray:
-    """`LENGTH` int8 from a grey image. One without detail, such as a blank, gets zeros and matches nothing."""
-    small = thumbnail(grey)
-    detail = _DCT.T @ (_GAIN * (_DCT @ small @ _DCT.T)) @ _DCT
-    if (strength := np.abs(detail).mean()) <= 1:
+    """`LENGTH` int8 from a grey image. A blank one gets zeros, and matches nothing."""
+    image = Image.fromarray(grey if grey.dtype == np.uint8 else grey * 255)
+    step = max(min(image.size) // (3 * PICTURE_SIDE), 1)
+    width, height = image.width / step, image.height / step
+    reduced = image.reduce(step).convert("F")
+    values = np.asarray(reduced)
+    left, right = _within_margins(values)
+    top, bottom = _within_margins(values.T)
+    right_edge, bottom_edge = min(right, width), min(bottom, height)
+    box = left, top, right_edge, bottom_edge
+    picture = np.asarray(reduced.resize((PICTURE_SIDE, PICTURE_SIDE), Image.Resampling.BILINEAR, box))
+    if np.ptp(picture) < _BLANK_LEVELS:
         return np.zeros(LENGTH, np.int8)
-    spectrum = (_DCT @ np.tanh(detail / strength) @ _DCT.T)[_BAND]
-    return (spectrum * (127 / np.abs(spectrum).max())).round().astype(np.int8)
+    levels = (picture - picture.min()) * (255 / np.ptp(picture)) - 128
+    across, down = right_edge - left, bottom_edge - top
+    return (
+        np.append(levels, [across, down, np.log(across / down) / _ASPECT_STEP]).round().clip(-128, 127).astype(np.int8)
+    )
+
+
+def picture_of(signatures: np.ndarray) -> np.ndarray:
+    """The square picture of a signature, or of each of several: float32 from 0 to 255."""
+    pictures = np.asarray(signatures)[..., :-3].astype(np.float32) + 128
+    return pictures.reshape(*signatures.shape[:-1], PICTURE_SIDE, PICTURE_SIDE)
+
+
+def aspect_of(signature: np.ndarray) -> float:
+    """The picture's width over its height, before it was made square."""
+    return float(np.exp(float(signature[-1]) * _ASPECT_STEP))
+
+
+def size_of(signature: np.ndarray) -> tuple[int, int]:
+    """The width and the height of the picture's source, if under 127 pixels."""
+    return int(signature[-3]), int(signature[-2])
+
+
+def _within_margins(values: np.ndarray) -> tuple[int, int]:
+    """The first column and the one after the last, without the plain ones that padding or a shift leaves."""
+    low, high = values.min(0), values.max(0)
+    tolerance = _MARGIN_RANGE * (high.max() - low.min())
+    from_left = np.maximum.accumulate(high) - np.minimum.accumulate(low)
+    from_right = np.maximum.accumulate(high[::-1]) - np.minimum.accumulate(low[::-1])
+    start, stop = int((from_left <= tolerance).sum()), int((from_right > tolerance).sum())
+    return (start, stop) if stop - start >= _LEAST_SIDE else (0, len(low))
