@@ -1,130 +1,91 @@
-"""Optuna's database of a search. Whatever it has lost is put back from the journal."""
+"""`optuna.db`: a copy of the finished searches, for Optuna's own tools.
+
+SQLite is unsafe on NFS and Lustre, so the file is never opened where it lies. A copy on this node's disk is, and is
+written back whole. So another program's lock on it holds nothing up.
+"""
 
 import contextlib
+import shutil
 import sqlite3
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
-from optuna.trial import FrozenTrial, TrialState
 
-from study.config.sections import Range
+from study.base.atomic import replacing
 from study.search.cell_search import CellSearch
-from study.search.journal import Attempt
+from study.search.journal import Attempt, Journal
+from study.search.optuna_trials import Space, attempt_of, trial_of
 from study.store.output import sqlite_uri
 
-_STATES = {
-    "running": TrialState.RUNNING,
-    "finished": TrialState.COMPLETE,
-    "stopped": TrialState.PRUNED,
-    "failed": TrialState.FAIL,
-}
-_STATUS = {state: status for status, state in _STATES.items()} | {TrialState.WAITING: "running"}
 
-Space = Mapping[str, Range | list[Any]]
+def write_database(path: Path, searches: Sequence[CellSearch], space: Space, journal: Journal) -> None:
+    """The file keeps the studies of other searches, unless it is damaged."""
+    with _local_copy(path) as (copy, storage):
+        for search in searches:
+            study = optuna.create_study(
+                study_name=_name(search), storage=storage, direction="maximize", load_if_exists=True
+            )
+            stored, wanted = _attempts(search, study), journal.of(search.id)
+            if stored != wanted[: len(stored)]:  # Optuna cannot change a trial that has ended.
+                optuna.delete_study(study_name=_name(search), storage=storage)
+                study = optuna.create_study(study_name=_name(search), storage=storage, direction="maximize")
+                stored = []
+            study.add_trials(trial_of(attempt, space) for attempt in wanted[len(stored) :])
+        with replacing(path) as draft:
+            shutil.copyfile(copy, draft)
+            for suffix in ("-journal", "-wal", "-shm"):  # SQLite would apply the old file's changes to the new one.
+                Path(f"{path}{suffix}").unlink(missing_ok=True)
 
 
-def open_database(path: Path) -> optuna.storages.BaseStorage:
-    """One that cannot be read from end to end is replaced by an empty one."""
+def read_database(path: Path, searches: Sequence[CellSearch]) -> list[Attempt]:
+    """What the file has of these searches, for when the journal is lost."""
+    if not searches or not path.exists():
+        return []
+    with _local_copy(path) as (_, storage):
+        names = optuna.get_all_study_names(storage)
+        return [
+            attempt
+            for search in searches
+            if _name(search) in names
+            for attempt in _attempts(search, optuna.load_study(study_name=_name(search), storage=storage))
+        ]
+
+
+def _name(search: CellSearch) -> str:
+    return f"{search.point.name} ({search.id})"
+
+
+def _attempts(search: CellSearch, study: optuna.Study) -> list[Attempt]:
+    return [attempt_of(search, trial) for trial in study.trials]
+
+
+@contextlib.contextmanager
+def _local_copy(path: Path) -> Iterator[tuple[Path, optuna.storages.RDBStorage]]:
+    """It is empty if the file is missing, or cannot be read from end to end."""
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    try:
-        return _read_whole(path)
-    except Exception:  # The kind of error depends on which byte is wrong.
-        for suffix in ("", "-journal", "-wal", "-shm"):
-            Path(f"{path}{suffix}").unlink(missing_ok=True)
-        return _read_whole(path)
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "copy.db")
+        if path.exists():
+            shutil.copyfile(path, copy)
+        try:
+            storage = _read_whole(copy)
+        except Exception:  # The kind of error depends on which byte is wrong.
+            copy = Path(folder, "new.db")
+            storage = _read_whole(copy)
+        try:
+            yield copy, storage
+        finally:
+            storage.engine.dispose()
 
 
-def _read_whole(path: Path) -> optuna.storages.BaseStorage:
+def _read_whole(path: Path) -> optuna.storages.RDBStorage:
     with contextlib.closing(sqlite3.connect(path)) as connection:
+        connection.execute("PRAGMA journal_mode = DELETE")  # A write-ahead log would keep changes out of the file.
         if connection.execute("PRAGMA integrity_check").fetchone() != ("ok",):
             raise sqlite3.DatabaseError(f"{path} is damaged")
     storage = optuna.storages.RDBStorage(sqlite_uri(path))
     for name in optuna.get_all_study_names(storage):
         optuna.load_study(study_name=name, storage=storage).get_trials(deepcopy=False)
     return storage
-
-
-def open_study(
-    storage: optuna.storages.BaseStorage, search: CellSearch, space: Space, journalled: Sequence[Attempt]
-) -> optuna.Study:
-    """The cell's study, in which the trials that failed or were left open wait to be proposed again.
-
-    Optuna cannot reopen a failed trial, so the study is then written anew. The journal outlives a kill meanwhile.
-    """
-    name = f"{search.point.name} ({search.id})"
-    study = optuna.create_study(study_name=name, storage=storage, direction="maximize", load_if_exists=True)
-    stored = study.trials
-    trials = {trial.number: trial for trial in stored}
-    for attempt in journalled:
-        known = trials.get(attempt.number)
-        if known is None or (_has_result(attempt) and not _has_result(attempt_of(search, known))):
-            trials[attempt.number] = _trial_of(attempt, space)
-    wanted = [_reopened(trial) if number < search.budget else trial for number, trial in sorted(trials.items())]
-    if wanted != stored:
-        optuna.delete_study(study_name=name, storage=storage)
-        study = optuna.create_study(study_name=name, storage=storage, direction="maximize")
-        study.add_trials(wanted)
-    return study
-
-
-def _distribution_of(dimension: Range | list[Any], is_whole: bool) -> BaseDistribution:
-    if not isinstance(dimension, Range):
-        return CategoricalDistribution(dimension)
-    if is_whole:
-        return IntDistribution(int(dimension.low), int(dimension.high), log=dimension.log)
-    return FloatDistribution(dimension.low, dimension.high, log=dimension.log)
-
-
-def attempt_of(search: CellSearch, trial: FrozenTrial) -> Attempt:
-    return Attempt(
-        search=search.id,
-        arm=search.point.name,
-        number=trial.number,
-        status=_STATUS[trial.state],  # type: ignore[arg-type]
-        params=trial.params,
-        fit=trial.user_attrs.get("fit", ""),
-        value=trial.value,
-        history=trial.user_attrs.get("history", []),
-        steps=trial.user_attrs.get("steps", 0),
-        seconds=trial.user_attrs.get("seconds", trial.duration.total_seconds() if trial.duration else 0),
-        error=trial.user_attrs.get("error"),
-        curve=trial.intermediate_values,
-        optuna=trial.system_attrs,
-    )
-
-
-def _has_result(attempt: Attempt) -> bool:
-    return attempt.status in ("finished", "stopped")
-
-
-def _trial_of(attempt: Attempt, space: Space) -> FrozenTrial:
-    params = attempt.params
-    return optuna.create_trial(
-        state=_STATES[attempt.status],
-        value=attempt.value,
-        params=params,
-        distributions={name: _distribution_of(space[name], isinstance(params[name], int)) for name in params},
-        user_attrs={name: getattr(attempt, name) for name in ("fit", "history", "steps", "seconds", "error")},
-        system_attrs=attempt.optuna,
-        intermediate_values=attempt.curve,
-    )
-
-
-def _reopened(trial: FrozenTrial) -> FrozenTrial:
-    """It keeps its values. One that was left open keeps its curve too, since it goes on from its checkpoint."""
-    if trial.state in (TrialState.COMPLETE, TrialState.PRUNED):
-        return trial
-    goes_on = trial.state != TrialState.FAIL
-    return optuna.create_trial(
-        state=TrialState.WAITING,
-        params=trial.params,
-        distributions=trial.distributions,
-        user_attrs={
-            name: trial.user_attrs[name] for name in ("fit", "history") if name in trial.user_attrs and goes_on
-        },
-        system_attrs=trial.system_attrs if goes_on else {},
-        intermediate_values=trial.intermediate_values if goes_on else {},
-    )

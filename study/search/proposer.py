@@ -14,8 +14,9 @@ from study.plan.fit import Fit
 from study.plan.plan import Plan
 from study.plan.planner import Planner
 from study.search.cell_search import CellSearch
-from study.search.database import attempt_of, open_database, open_study
-from study.search.journal import Attempt, Journal
+from study.search.database import read_database
+from study.search.journal import DATABASE, Attempt, Journal
+from study.search.optuna_trials import attempt_of, trial_of
 from study.search.space import propose
 
 # A trial must be in the best third of its cell's trials after 12% of its steps, and again after 36%.
@@ -42,7 +43,7 @@ class Proposal:
 
 
 class Proposer:
-    """Keeps one Optuna study per cell, in `optuna.db`. Trials that an earlier run failed or left open go first."""
+    """Keeps one Optuna study per cell, in memory. Trials that an earlier run failed or left open go first."""
 
     def __init__(self, planner: Planner, searches: list[CellSearch]) -> None:
         self._planner = planner
@@ -51,21 +52,27 @@ class Proposer:
         self._searches = [search for search in searches if search.budget]
         self._attempts: dict[tuple[str, int], Attempt] = {}
         self._waiting: list[CellSearch] = []
-        storage = open_database(self._folder.path / "optuna.db")
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
         journal = Journal.load(self._folder)
-        self._studies = {search.id: self._open(search, storage, journal) for search in self._searches}
+        unknown = [search for search in self._searches if not journal.of(search.id)]
+        journal.earlier += read_database(self._folder.path / DATABASE, unknown)
+        self._studies = {search.id: self._open(search, journal.of(search.id)) for search in self._searches}
+        self._earlier = [a for a in journal.earlier + journal.attempts if a.search not in self._studies]
         for search in self._searches:
             for trial in self._studies[search.id].trials:
                 self._note(search, trial)
                 if trial.state == TrialState.WAITING and trial.number < search.budget:
                     self._waiting.append(search)
 
-    def _open(self, search: CellSearch, storage: optuna.storages.BaseStorage, journal: Journal) -> optuna.Study:
+    def _open(self, search: CellSearch, attempts: list[Attempt]) -> optuna.Study:
         spec = self._planner.spec
         assert spec.search
-        study = open_study(storage, search, spec.search.space, [a for a in journal.attempts if a.search == search.id])
         asha = optuna.pruners.SuccessiveHalvingPruner(_FIRST_RUNG_PERCENT, _KEEP_ONE_IN)
-        study.pruner = asha if spec.search.stop_early else optuna.pruners.NopPruner()
+        pruner = asha if spec.search.stop_early else optuna.pruners.NopPruner()
+        study = optuna.create_study(direction="maximize", pruner=pruner)
+        for attempt in attempts:
+            is_retried = attempt.status == "failed" and attempt.number < search.budget
+            study.add_trial(trial_of(attempt.reopened() if is_retried else attempt, spec.search.space))
         # With the first seed again, a resumed search would repeat its first proposals.
         seed = (spec.seed + 1_000_003 * len(study.trials)) % 2**32
         study.sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed)
@@ -137,14 +144,18 @@ class Proposer:
 
     def conclude(self) -> None:
         importances = {search.id: _importances(self._studies[search.id], search.budget) for search in self._searches}
-        Journal(attempts=list(self._attempts.values()), importances=importances).save(self._folder)
+        self._save(importances)
 
     def _frozen(self, proposal: Proposal) -> FrozenTrial:
         return self._studies[proposal.search.id].get_trials(deepcopy=False)[proposal.trial.number]
 
     def _publish(self, proposal: Proposal) -> None:
         self._note(proposal.search, self._frozen(proposal))
-        Journal(attempts=list(self._attempts.values())).save(self._folder)
+        self._save({})
+
+    def _save(self, importances: dict[str, dict[str, float]]) -> None:
+        attempts = list(self._attempts.values())
+        Journal(attempts=attempts, earlier=self._earlier, importances=importances).save(self._folder)
 
     def _note(self, search: CellSearch, trial: FrozenTrial) -> None:
         self._attempts[search.id, trial.number] = attempt_of(search, trial)

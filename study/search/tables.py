@@ -1,12 +1,13 @@
-"""Writes search.parquet and search_importances.parquet, from the journal."""
+"""Writes search.parquet, search_importances.parquet and optuna.db, from the journal."""
 
 import pandas as pd
 
 from study.analysis.frames import typed
 from study.base.atomic import replacing
+from study.base.hashing import file_digest
 from study.plan.planner import Planner
 from study.search.cell_search import CellSearch
-from study.search.journal import Journal
+from study.search.journal import DATABASE, Journal
 
 
 def write_search_tables(planner: Planner, searches: list[CellSearch]) -> None:
@@ -31,3 +32,16 @@ def write_search_tables(planner: Planner, searches: list[CellSearch]) -> None:
     for name, table in tables.items():
         with replacing(planner.folder.path / f"{name}.parquet") as draft:
             table.to_parquet(draft, index=False)
+    _update_database(planner, searches, journal)
+
+
+def _update_database(planner: Planner, searches: list[CellSearch], journal: Journal) -> None:
+    path = planner.folder.path / DATABASE
+    if path.exists() and file_digest(path) == journal.database:
+        return
+    from study.search.database import write_database  # Late, so that a run with nothing to do is spared Optuna.
+
+    assert planner.spec.search
+    write_database(path, [search for search in searches if search.budget], planner.spec.search.space, journal)
+    journal.database = file_digest(path)
+    journal.save(planner.folder)

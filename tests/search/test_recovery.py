@@ -1,9 +1,12 @@
 """A search whose proposals fail, or whose database is lost."""
 
+import contextlib
 import json
 import shutil
+import sqlite3
 from types import SimpleNamespace
 
+import optuna
 import pytest
 
 from study import Study, StudyError
@@ -88,19 +91,74 @@ def test_a_change_of_the_data_during_a_search_does_not_reach_it(tmp_path, images
     assert (trial.status, trial.lr) == ("finished", best.params["lr"])
 
 
+@pytest.fixture(scope="module")
+def searched(tmp_path_factory, images):
+    """A folder in which a search of two trials has ended."""
+    home = tmp_path_factory.mktemp("searched")
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        run_phase_here(load(home, images, trials=2).planner(), monkeypatch)
+    return home
+
+
+@pytest.fixture
+def home(searched, tmp_path):
+    return shutil.copytree(searched, tmp_path / "copy")
+
+
+def stored_trials(study):
+    storage = f"sqlite:///{study.folder.path}/optuna.db"
+    return [(t.params, t.value) for t in optuna.load_study(study_name=None, storage=storage).trials]
+
+
+def journalled_trials(study):
+    return [(attempt.params, attempt.value) for attempt in Journal.load(study.folder).attempts]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("damage", ["cut", "zeroed", "deleted"])
-def test_a_damaged_database_is_rebuilt_from_the_journal(tmp_path, images, damage):
-    study = load(tmp_path, images, trials=2)
-    search_here(study.planner())
+@pytest.mark.parametrize("trials", [2, 3])
+def test_a_damaged_database_is_rebuilt_from_the_journal(home, images, monkeypatch, damage, trials):
+    study = load(home, images, trials)
     before, path = Journal.load(study.folder).attempts, study.folder.path / "optuna.db"
     data = path.read_bytes()
     path.unlink()
     if damage != "deleted":
         path.write_bytes(data[:10_000] + (bytes(len(data) - 10_000) if damage == "zeroed" else b""))
-    assert [proposal.trial.number for proposal in search_here(load(tmp_path, images).planner())] == [2]
+    run_phase_here(study.planner(), monkeypatch)
     assert Journal.load(study.folder).attempts[:2] == before
     assert before[0].curve and "completed_rung_0" in before[0].optuna
+    assert stored_trials(study) == journalled_trials(study) and len(stored_trials(study)) == trials
+
+
+def test_the_database_is_never_opened_where_it_lies_so_a_lock_holds_nothing_up(home, images, monkeypatch):
+    study, opened, connect = load(home, images), [], sqlite3.connect
+    with contextlib.closing(connect(study.folder.path / "optuna.db")) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        with monkeypatch.context() as patch:
+            for module in (sqlite3, sqlite3.dbapi2):
+                patch.setattr(module, "connect", lambda path, **keys: opened.append(path) or connect(path, **keys))
+            run_phase_here(study.planner(), patch)
+    assert opened and not any(str(home) in str(path) for path in opened)
+    assert stored_trials(study) == journalled_trials(study) and len(stored_trials(study)) == 3
+
+
+@pytest.mark.slow
+def test_a_lost_journal_is_written_again_from_the_database(home, images):
+    study = load(home, images, trials=2)
+    before = Journal.load(study.folder).attempts
+    (study.folder.path / "search.json").unlink()
+    assert search_here(study.planner()) == []
+    assert Journal.load(study.folder).attempts == before
+
+
+@pytest.mark.slow
+def test_a_search_goes_on_after_one_with_other_settings(home, images):
+    folder = load(home, images).folder
+    before = Journal.load(folder).attempts
+    (folder.path / "optuna.db").unlink()
+    assert len(search_here(load(home, images, trials=1, seed=1).planner())) == 1
+    assert [proposal.trial.number for proposal in search_here(load(home, images).planner())] == [2]
+    assert Journal.load(folder).attempts[:2] == before
 
 
 @pytest.mark.parametrize("space", [{}, {"lr": LR}])
