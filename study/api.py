@@ -23,7 +23,7 @@ from study.plan.planner import Planner
 from study.runner.destination import check_destination
 from study.runner.run import run_study
 from study.search.cell_search import plan_study
-from study.search.space import probes
+from study.search.space import check_space, probes
 from study.store.filesystem import is_remote
 from study.store.output import Output, StudyFolder
 
@@ -99,7 +99,9 @@ class Study:
         if "baseline" in {key.partition(".")[0] for key in overrides}:
             check_baseline(spec)
         check_names(spec, [*written.methods(), *spec.methods()])
-        return cls(spec, expand(spec), file, data, Output.at(out), demo)
+        points = expand(spec)
+        check_space(points, spec, written)
+        return cls(spec, points, file, data, Output.at(out), demo)
 
     def run(self, quiet: bool = False, address: str | None = None) -> Results:
         """Train the fits that the store lacks, log them to MLflow, and write the tables and the report.

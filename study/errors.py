@@ -22,7 +22,7 @@ class StudyError(Exception):
 def suggestion(value: object, valid: Iterable[object]) -> str:
     """The end of an error's sentence: the valid name nearest to `value`."""
     by_lower = {str(name).lower(): str(name) for name in valid}
-    nearest = difflib.get_close_matches(str(value).lower(), by_lower, n=1, cutoff=0)
+    nearest = difflib.get_close_matches(str(value)[:200].lower(), by_lower, n=1, cutoff=0)
     return f"; did you mean {by_lower[nearest[0]]!r}?" if nearest else "."
 
 
@@ -30,4 +30,4 @@ def require_known(value: object, valid: Iterable[object], rule: str) -> None:
     """Raise "`rule`, not `value`; did you mean …?" unless `value` is one of `valid`."""
     valid = list(valid)
     if value not in valid:
-        raise StudyError(f"{rule}, not {value!r}{suggestion(value, valid)}")
+        raise StudyError(f"{rule}, not {value!r:.200}{suggestion(value, valid)}")

@@ -10,7 +10,7 @@ from study.config.sections import CANDIDATE
 from study.plan.planned import PlannedStudy
 from study.plan.planner import Planner
 from study.search.journal import Journal
-from study.search.space import check_effects, probes
+from study.search.space import probes
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,6 @@ def cell_searches(planner: Planner) -> list[CellSearch]:
     spec = planner.spec
     if spec.search is None:
         return []
-    check_effects(planner.points, spec)
     rules = spec.search.model_dump(include={"space", "stop_early"})
     searches = []
     for point in planner.points:

@@ -164,6 +164,25 @@ def test_a_search_goes_on_after_one_with_other_settings(home, images):
 @pytest.mark.parametrize("space", [{}, {"lr": LR}])
 def test_a_search_over_a_parameter_without_effect_is_refused(tmp_path, images, space):
     search = {"space": space | {"focal_gamma": {"low": 1, "high": 3}}}
-    study = Study.load(write_study(tmp_path / "s.yaml", images, search=search), out=tmp_path / "runs")
     with pytest.raises(StudyError, match="focal_gamma has none"):
-        study.prepare()
+        Study.load(write_study(tmp_path / "s.yaml", images, search=search))
+
+
+def test_set_may_narrow_a_search_while_something_is_left_to_search(tmp_path):
+    search = {"space": {"lr": LR, "lambda_rec": LR}}
+    file = tmp_path / "s.yaml"
+    file.write_text(json.dumps({"data": "x", "grid": {"method": ["classifier", "auxcnn"]}, "search": search}))
+    assert len(Study.load(file, overrides={"method": "classifier"}).points) == 1
+    with pytest.raises(StudyError, match="lambda_rec has none"):
+        Study.load(file, overrides={"method": "classifier", "lr": 0.1})
+    with pytest.raises(StudyError, match="focal_gamma has none"):
+        Study.load(file, overrides={"search.space.focal_gamma": LR})
+
+
+def test_a_space_too_large_to_prepare_is_refused(tmp_path):
+    space = {"image_size": list(range(16, 500)), "lr": [1 / n for n in range(1, 500)]}
+    (tmp_path / "s.yaml").write_text(
+        json.dumps({"data": "x", "params": {"method": "classifier"}, "search": {"space": space}})
+    )
+    with pytest.raises(StudyError, match="fewer choices"):
+        Study.load(tmp_path / "s.yaml")
