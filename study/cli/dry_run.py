@@ -12,14 +12,11 @@ from study.execution.driver_client import find_address
 from study.plan.planned import PlannedStudy
 from study.runner.display import Display, new_console
 from study.runner.estimate import estimate
-from study.runner.lost_fits import discount_lost_fits
 from study.runner.session import Session
-from study.store.watcher import Watcher
 
 
 def show_dry_run(planned: PlannedStudy, address: str | None, as_json: bool) -> None:
     watcher = planned.watcher()
-    discount_lost_fits(planned, watcher)
     planned.check(watcher.unfinished())
     if as_json:
         about = {"study": planned.plan.name, "synthetic": planned.plan.synthetic}
@@ -27,17 +24,13 @@ def show_dry_run(planned: PlannedStudy, address: str | None, as_json: bool) -> N
         return
     session = Session(planned, Display(planned.folder, quiet=False), find_address(address))
     try:
-        settled = session.settle_precision(planned)
-        if settled is not planned:
-            watcher = settled.watcher()
-            discount_lost_fits(settled, watcher)
-        _show(settled, watcher, session)
+        _show(session.settle_precision(planned), session)
     finally:
         session.stop_ray()
 
 
-def _show(planned: PlannedStudy, watcher: Watcher, session: Session) -> None:
-    plan, console = planned.plan, new_console()
+def _show(planned: PlannedStudy, session: Session) -> None:
+    plan, watcher, console = planned.plan, planned.watcher(), new_console()
     session.display.introduce(plan, planned.counts(watcher))
     trials = Counter(trial.cell for trial in plan.trials)
     cached = Counter(trial.cell for trial in plan.trials if watcher.states[trial.fit].status == "finished")
@@ -51,7 +44,7 @@ def _show(planned: PlannedStudy, watcher: Watcher, session: Session) -> None:
             f"First each cell gets {search.trials} search trials, and its best {search.confirm} take its place."
         )
         console.print("The estimate takes each range's low end, and supposes that no trial is stopped early.")
-    if planned.watcher().unfinished():  # A fit that has lost its weights is left out of the estimate.
+    if watcher.unfinished():
         with console.status("Timing a few steps of each shape"):
             cost = estimate(planned, session)
         console.print(

@@ -15,6 +15,7 @@ from study.runner import search_phase
 from study.search.cell_search import cell_searches, plan_study
 from study.search.journal import Journal
 from study.search.proposer import Proposer
+from study.store.sources import record_source
 from study.worker.train import train_fits
 from tests.support import train_here, write_study
 
@@ -28,7 +29,7 @@ def load(tmp_path, images, trials=3, **keys):
     file = tmp_path / "hunt.yaml"
     file.write_text(json.dumps({"data": str(images), "repeats": 1, "params": params, "search": search, **keys}))
     study = Study.load(file, out=tmp_path / "runs")
-    study.folder.path.mkdir(parents=True, exist_ok=True)
+    record_source(study.output.files, study.name, study.name, file)
     return study
 
 
