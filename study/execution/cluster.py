@@ -1,5 +1,6 @@
 """The driver's connection to Ray, and the one place that runs Tune."""
 
+import contextlib
 import json
 import socket
 from collections.abc import Callable
@@ -14,7 +15,8 @@ from ray.tune.search import Searcher
 
 from study.errors import StudyError
 from study.execution import nodes
-from study.execution.messages import Notice, Refusal, Waiting
+from study.execution.messages import Notice, Refusal
+from study.execution.node_watch import await_workers
 from study.execution.packing import Pack
 from study.execution.private_cluster import start_private_ray
 from study.execution.ray_private import HEAD_RESOURCE
@@ -23,6 +25,9 @@ from study.execution.trainable import train_pack
 from study.execution.trial_config import TrialConfig
 from study.plan.plan import Plan
 from study.store.entries import Store
+
+# Without a limit, Tune would let only one trial wait for a node.
+_MOST_OPEN_TRIALS = 10_000
 
 
 @dataclass
@@ -51,18 +56,31 @@ class Cluster:
             ray.init(address=address, runtime_env={"working_dir": str(scratch / "code"), "env_vars": KEPT_HEAP})
         except Exception as error:
             raise StudyError(f"No Ray cluster could be joined at {address!r}: {str(error).rstrip('.')}.") from error
-        nodes.await_lab_machines(lambda text: tell(Waiting(text)))
+        await_workers(tell)
         return cls(store, nodes.possible_nodes(), scratch, tell)
 
     def use_plan(self, plan: Plan) -> None:
         """Choose the resources of a worker, or refuse a plan that this cluster could never train."""
         self.plan = plan
-        processes = sum(fit.workers for fit in plan.fits.values())
-        self.request = choose_request(plan.spec.resources, self.nodes, max(processes, 1))
+        self.request = self._request_on(self.nodes)
         for fit in plan.fits.values():
             if fit.workers > self.slots:
                 raise StudyError(f"{fit.name} asks for {fit.workers} workers; the cluster can hold {self.slots}.")
         nodes.check_shared(self.store, next(iter(plan.fits.values())).split)
+
+    def use_late_nodes(self) -> None:
+        """The cluster's first GPU changes what new trials ask for. A node that leaves still counts: it may return."""
+        possible = nodes.possible_nodes()
+        if not self.request.gpu:
+            with contextlib.suppress(StudyError):  # The new node is too small for the study's `resources`.
+                if (request := self._request_on(possible)).gpu:
+                    self.nodes, self.request = possible, request
+        if sum(map(self.request.slots, possible)) > self.slots:
+            self.nodes = possible
+
+    def _request_on(self, among: list[Node]) -> Request:
+        processes = sum(fit.workers for fit in self.plan.fits.values())
+        return choose_request(self.plan.spec.resources, among, max(processes, 1))
 
     @property
     def slots(self) -> int:
@@ -85,14 +103,14 @@ class Cluster:
         )
 
     def tune(self, searcher: Searcher, scheduler: TrialScheduler | None = None) -> None:
-        """Run trials until `searcher` is finished. Twice the slots are kept open, for reuse and for the autoscaler."""
+        """Run trials until `searcher` is finished. It decides how many are open at once."""
         tune.Tuner(
             tune.with_resources(train_pack, _resources),
             tune_config=tune.TuneConfig(
                 search_alg=searcher,
                 scheduler=scheduler,
                 num_samples=-1,
-                max_concurrent_trials=2 * self.slots,
+                max_concurrent_trials=_MOST_OPEN_TRIALS,
                 reuse_actors=True,
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),

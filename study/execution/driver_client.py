@@ -17,9 +17,10 @@ from study.errors import StudyError
 from study.execution import driver_main
 from study.execution.messages import Done, Hardware, Order, Refusal, Waiting
 from study.execution.ray_private import own_ray_variables, private_ray_variables
-from study.execution.resources import KEPT_HEAP, this_machine
+from study.execution.resources import KEPT_HEAP, in_slurm_job, this_machine
 from study.execution.shipping import copy_code
 from study.execution.slurm.allocation import other_nodes
+from study.store.entries import NODE_DISK
 from study.store.output import StudyFolder
 
 _TUNE = {
@@ -100,6 +101,8 @@ def start_driver(
             variables = _TUNE
         else:
             variables = _TUNE | (own_ray_variables() if other_nodes() else private_ray_variables()) | KEPT_HEAP
+            if in_slurm_job():
+                variables[NODE_DISK] = scratch
         here = this_machine()
         arguments = [folder.output.location, folder.name, scratch, address or "", str(here.cpus), str(here.gpus)]
         folder.path.mkdir(parents=True, exist_ok=True)

@@ -36,7 +36,7 @@ def main(out: str, name: str, scratch: str, address: str, cpus: str, gpus: str) 
         while True:
             order = pickle.loads(orders.get())
             cluster.use_plan(order.plan)
-            with watching_nodes(cluster.request, cluster.nodes, to_parent):
+            with watching_nodes(cluster, to_parent):
                 answer = _carry_out(order, cluster)
             to_parent(Done(answer))
     except Exception as error:

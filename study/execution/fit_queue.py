@@ -10,7 +10,10 @@ from study.execution.packing import Pack, Packer
 
 
 class PackQueue(Searcher):
-    """Makes a Tune trial of each pack, until none is running and no more can become ready."""
+    """Makes a Tune trial of each pack, until none is running and no more can become ready.
+
+    Twice as many trials as the cluster can hold are kept open, for the reuse of workers and for the autoscaler.
+    """
 
     reports_rounds = False
 
@@ -28,7 +31,8 @@ class PackQueue(Searcher):
         self.packer.settle(pack, setback)
 
     def suggest(self, trial_id: str) -> Any:
-        if (pack := self.next_pack()) is None:
+        self.packer.request, self.packer.slots = self.cluster.request, self.cluster.slots
+        if len(self.running) >= 2 * self.cluster.slots or (pack := self.next_pack()) is None:
             return None if self.running else Searcher.FINISHED
         self.running[trial_id] = pack
         return self.cluster.config_for(pack, self.reports_rounds)

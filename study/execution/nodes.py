@@ -1,7 +1,6 @@
 """Asks Ray which nodes there are, and which its autoscaler may add."""
 
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -11,7 +10,6 @@ from study.execution.ray_private import autoscaler_groups, launch_config
 from study.execution.resources import Node
 from study.store.entries import Store
 
-_JOIN_SECONDS = 180
 _PROBE_SECONDS = 60
 _UNLIMITED = 100
 
@@ -34,17 +32,13 @@ def possible_nodes() -> list[Node]:
     return live + added
 
 
-def await_lab_machines(say: Callable[[str], None]) -> None:
-    """`ray up` returns before a lab's workers have joined, and only they know what hardware they have."""
+def missing_lab_machines() -> int:
+    """How many of the machines that `ray up` was given by address have not joined."""
     launched = launch_config()
-    began = time.monotonic()
-    if launched and launched["provider"]["type"] == "local":
-        expected = 1 + sum(kind.get("min_workers", 0) for kind in launched["available_node_types"].values())
-        while (joined := len({node["NodeManagerAddress"] for node in ray.nodes()})) < expected:
-            if time.monotonic() - began > _JOIN_SECONDS:
-                return
-            say(f"{joined} of {expected} nodes have joined. Waiting up to {_JOIN_SECONDS} s for the rest.")
-            time.sleep(1)
+    if not launched or launched["provider"]["type"] != "local":
+        return 0
+    expected = 1 + sum(kind.get("min_workers", 0) for kind in launched["available_node_types"].values())
+    return max(expected - len({node["NodeManagerAddress"] for node in ray.nodes()}), 0)
 
 
 def check_shared(store: Store, split: str) -> None:

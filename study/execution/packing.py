@@ -38,12 +38,15 @@ class Pack:
 
 
 class Packer:
-    """Pretrainings go first and then the longest fits; none goes before the pretraining that it awaits."""
+    """Pretrainings go first and then the longest fits; none goes before the pretraining that it awaits.
+
+    `request` and `slots` may be changed as the cluster grows.
+    """
 
     def __init__(self, store: Store, fits: list[Fit], request: Request, slots: int) -> None:
         self._store = store
-        self._request = request
-        self._slots = slots
+        self.request = request
+        self.slots = slots
         self._awaited = {fit.start for fit in fits if fit.awaits}
         self.waiting: list[Fit] = []
         self._unfinished: set[str] = set()
@@ -79,11 +82,11 @@ class Packer:
         alike = [fit for fit in ready if self._terms[fit.key] == terms and (fit.key in self._awaited) == is_awaited]
         if terms.alone:
             return [Pack(alike[:1], terms)]
-        if not self._request.gpu:
-            most = min(_MOST_IN_A_PACK, len(alike) // (2 * self._slots), int(_WORK_OF_A_CPU_PACK / (alike[0].work + 1)))
+        if not self.request.gpu:
+            most = min(_MOST_IN_A_PACK, len(alike) // (2 * self.slots), int(_WORK_OF_A_CPU_PACK / (alike[0].work + 1)))
             return [Pack(alike[: max(most, 1)], terms)]
-        packs = [Pack([], terms) for _ in range(min(self._slots, len(alike)))]
-        for fit in alike[: self._slots * _MOST_IN_A_PACK]:
+        packs = [Pack([], terms) for _ in range(min(self.slots, len(alike)))]
+        for fit in alike[: self.slots * _MOST_IN_A_PACK]:
             min(packs, key=lambda pack: (sum(other.work for other in pack.fits), len(pack.fits))).fits.append(fit)
         return packs
 
@@ -106,7 +109,7 @@ class Packer:
             failure = None
             if fit.key in culprits:
                 failure = self._after_crash_or_hang(fit, undone[fit.key], culprits[fit.key])
-            elif lacked_memory and self._request.gpu:
+            elif lacked_memory and self.request.gpu:
                 failure = self._after_gpu_ran_out(fit, undone[fit.key], len(were_running))
             elif fit.key in were_running and not culprits:
                 failure = self._after_death(fit, undone[fit.key], len(were_running))
@@ -153,7 +156,7 @@ class Packer:
         if strikes >= _MOST_STRIKES and terms.alone:
             return progress.setback or f"{_SILENT_DEATH}; see ray.log"
         # Alone, it cannot take other fits down again. With more cores, fewer fits share the node's memory with it.
-        needs_memory = not self._request.gpu and (strikes > 1 or progress.out_of_memory)
+        needs_memory = not self.request.gpu and (strikes > 1 or progress.out_of_memory)
         alone = terms.alone or concurrent == 1 or strikes > 1
         self._terms[fit.key] = replace(terms, alone=alone, cpu_factor=terms.cpu_factor * (2 if needs_memory else 1))
         return None

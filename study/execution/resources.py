@@ -35,13 +35,17 @@ class Request:
         return min(node.cpus // self.threads, node.gpus) if self.gpu else node.cpus // self.threads
 
 
+def in_slurm_job() -> bool:
+    return "SLURMD_NODENAME" in os.environ
+
+
 def this_machine() -> Node:
     """The cores that this process may use, by its affinity, cgroup and Slurm job, and the GPUs that it can use."""
     import loky
     import torch
 
     cpus, gpus = loky.cpu_count(), torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if "SLURMD_NODENAME" in os.environ:  # Not every site confines a job to what it was given.
+    if in_slurm_job():  # Not every site confines a job to what it was given.
         cpus = min(cpus, int(os.environ["SLURM_CPUS_ON_NODE"]))
         gpus = gpus if "CUDA_VISIBLE_DEVICES" in os.environ else 0
     return Node(cpus, gpus)

@@ -2,13 +2,15 @@
 
 import contextlib
 import os
+import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Literal, get_args
 
 import numpy as np
 
-from study.base.atomic import sweep
+from study.base.atomic import replacing, sweep
 from study.store.cache import Cache
 from study.store.filesystem import Files
 from study.store.npz import Entry, pack, unpack
@@ -16,6 +18,9 @@ from study.store.records import Checkpoint, Progress, Record
 
 Kind = Literal["records", "weights", "pictures", "checkpoints", "progress", "splits"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
+
+NODE_DISK = "MEDSWEEP_NODE_DISK"
+"""This variable names a folder on each node's own disk, for the pixels of a store on NFS or Lustre."""
 
 _KIND_OF: dict[type[Progress], Kind] = {Progress: "progress", Checkpoint: "checkpoints", Record: "records"}
 
@@ -133,4 +138,17 @@ class Store:
 
     def pixels(self, key: str) -> np.ndarray:
         """Downloaded once per node, and memory-mapped, so that the node's fits share one copy."""
-        return np.load(self.files.cached(f"pixels/{key}.npy"), mmap_mode="r")
+        file = self.files.cached(f"pixels/{key}.npy")
+        if NODE_DISK in os.environ and not self.files.is_remote:
+            file = _copy_once(file, Path(os.environ[NODE_DISK], file.name))
+        return np.load(file, mmap_mode="r")
+
+
+def _copy_once(source: Path, copy: Path) -> Path:
+    from filelock import FileLock
+
+    with FileLock(copy.with_suffix(".lock")):
+        if not copy.exists():
+            with replacing(copy) as draft:
+                shutil.copyfile(source, draft)
+    return copy

@@ -1,5 +1,6 @@
 """A laptop, a head and a worker on a private network. Run as root in new network, mount and PID namespaces."""
 
+import logging
 import os
 import shlex
 import shutil
@@ -38,6 +39,18 @@ def make_network():
         ssh-keygen -q -t ed25519 -N '' -f {LAB}/key; ssh-keygen -q -t ed25519 -N '' -f {LAB}/host-key
     """)
     os.environ.update(ENVIRONMENT, HOME=f"{LAB}/laptop", RAY_TMPDIR=f"{LAB}/laptop")
+
+
+def serve_bucket(images):
+    """`s3://lab`, with the folder `images` under `data/`."""
+    import boto3
+    from moto.server import ThreadedMotoServer
+
+    logging.getLogger("werkzeug").disabled = True
+    ThreadedMotoServer(LAPTOP, 9000, verbose=False).start()
+    bucket = boto3.resource("s3").create_bucket(Bucket="lab")
+    for file in images.rglob("*.png"):
+        bucket.put_object(Key=f"data/{file.relative_to(images.parent)}", Body=file.read_bytes())
 
 
 def start_node(name, address):

@@ -161,7 +161,7 @@ fit_queue.train_keys(connected, list(planned.plan.fits))
 
 def test_while_no_worker_comes_the_reason_is_given_and_in_the_end_the_run_stops(tmp_path, images):
     script = """
-import dataclasses, json, queue
+import dataclasses, json, queue, types
 from ray._private.ray_constants import DEBUG_AUTOSCALING_STATUS
 from ray.autoscaler._private import node_provider_availability_tracker as tracking
 from ray.autoscaler._private.autoscaler import AutoscalerSummary
@@ -178,7 +178,8 @@ summary = AutoscalerSummary({}, {}, [], {"gpu-2-spot": 2}, [("192.0.2.9", "gpu-2
 _internal_kv_put(DEBUG_AUTOSCALING_STATUS, json.dumps({"autoscaler_report": dataclasses.asdict(summary)}))
 
 told, node_watch._POLL_SECONDS = queue.Queue(), 1
-with node_watch.watching_nodes(Request(1, gpu=True), [Node(1, 0), Node(4, 1)], told.put):
+cluster = types.SimpleNamespace(request=Request(1, gpu=True), nodes=[Node(4, 1)], use_late_nodes=lambda: None)
+with node_watch.watching_nodes(cluster, told.put):
     node_watch.PATIENCE_MINUTES = 0
     print(told.get(), told.get(), sep="\\n")
 """

@@ -1,6 +1,5 @@
 """`ray up`, a study across two nodes with its data and results on S3, the loss of a node, and `ray down`."""
 
-import logging
 import os
 import shutil
 import subprocess
@@ -48,21 +47,10 @@ def steps_on(node):
     return len(path.read_text().splitlines()) if path.exists() else 0
 
 
-def upload(images):
-    import boto3
-    from moto.server import ThreadedMotoServer
-
-    logging.getLogger("werkzeug").disabled = True
-    ThreadedMotoServer(lab.LAPTOP, 9000, verbose=False).start()
-    bucket = boto3.resource("s3").create_bucket(Bucket="lab")
-    for file in images.rglob("*.png"):
-        bucket.put_object(Key=f"data/{file.relative_to(images.parent)}", Body=file.read_bytes())
-
-
 def scenario(home, images):
     lab.make_network()
     _, worker = lab.start_node("head", lab.HEAD), lab.start_node("worker", lab.WORKER)
-    upload(images)
+    lab.serve_bucket(images)
     lab.write_cluster_file(home / "lab.yaml")
     ray("up", "lab.yaml", "--yes", "--no-config-cache", "--disable-usage-stats")
     bench, store = harness.Bench(home, images.name), Store("s3://lab/runs/store")

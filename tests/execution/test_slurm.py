@@ -1,5 +1,6 @@
 """`--slurm` on a real Slurm of two nodes: a time limit, a cancel, and two jobs at once."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -69,6 +70,17 @@ def assert_tokens_are_apart_and_hidden(logs):
     assert not any(token in public for token in tokens)
 
 
+def assert_nothing_is_mapped_or_locked_in(outs):
+    """What NFS and Lustre serve badly: memory maps, and SQLite."""
+    mapped, opened = [], []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            mapped += [Path(region.path) for region in process.memory_maps() if region.path.endswith(".npy")]
+            opened += [Path(file.path) for file in process.open_files() if file.path.endswith(".db")]
+    assert len({path for path in mapped if path.parent.name.startswith("medsweep-")}) == 2
+    assert not [path for path in mapped + opened for out in outs if path.is_relative_to(out)]
+
+
 def scenario(home, images):
     start_site()
     homes = [home / "time 100%", home / "cancel"]
@@ -84,6 +96,7 @@ def scenario(home, images):
         for bench, follower in [(limited, first), (cancelled, second)]:
             bench.during(follower, lambda bench=bench: len(bench.saved_steps()) == 2, "a checkpoint from each node")
         assert_tokens_are_apart_and_hidden(home.rglob("*.log"))
+        assert_nothing_is_mapped_or_locked_in([bench.out for bench in benches])
 
         slurm("scancel", cancelled_job)
         assert "as CANCELLED" in cancelled.ending(second, 2)

@@ -11,14 +11,14 @@ from pathlib import Path
 from study.base.processes import kill_tree
 from study.errors import StudyError
 from study.execution.ray_private import CLUSTER_LAUNCHER
-from study.execution.resources import this_machine
+from study.execution.resources import in_slurm_job, this_machine
 
 _JOIN_SECONDS = 300
 
 
 def other_nodes() -> int:
     """How many more nodes the job has, if this is its batch script. A job step has only the node that it runs on."""
-    is_batch_script = "SLURMD_NODENAME" in os.environ and "SLURM_STEP_ID" not in os.environ
+    is_batch_script = in_slurm_job() and "SLURM_STEP_ID" not in os.environ
     return int(os.environ["SLURM_JOB_NUM_NODES"]) - 1 if is_batch_script else 0
 
 
