@@ -101,6 +101,25 @@ def test_segmentations_are_masks(tmp_path):
     assert [image for image, _ in rows(write_files(tmp_path, images + masks))] == images
 
 
+def test_a_folder_of_ground_truth_holds_masks_if_it_repeats_the_images_names(tmp_path):
+    images = ["a/1.jpg", "b/2.jpg", "gt/3.png"]
+    assert [image for image, _ in rows(write_files(tmp_path, [*images, "Ground Truth/a/1.png"]))] == images
+
+
+def test_an_unlabelled_test_set_is_left_out_and_counted(tmp_path):
+    found = manifest(write_files(tmp_path, ["train/a/1.png", "train/b/1.png", "test/1.png"]))
+    assert [row.label for row in found.entries] == ["a", "b"] and not found.faults
+    assert [(finding.kind, finding.count) for finding in found.findings] == [("unlabelled", 1)]
+
+
+def test_stated_classes_may_lie_within_patients_folders(tmp_path):
+    write_files(tmp_path, [f"{9000 + n}/{label}/1.png" for n in range(10) for label in "01"])
+    with pytest.raises(StudyError, match=r"data\.classes"):
+        manifest(tmp_path)
+    found = rows(tmp_path, "patient", classes=["0", "1"])
+    assert len(found) == 20 and all(image == f"{patient}/{label}/1.png" for image, label, patient in found)
+
+
 def test_a_bar_in_a_folders_name_is_text(tmp_path):
     summary = load(write_images(tmp_path / "data", ["a|b/1.png", "c/1.png"])).summary
     assert (summary.classes, summary.multilabel) == (("a|b", "c"), False)

@@ -1,5 +1,6 @@
 """Tables as datasets publish them: with other rows than one an image, with other headings, and several at once."""
 
+import gzip
 import shutil
 
 import pytest
@@ -70,16 +71,65 @@ JOINED = {
         "a.csv": lines("order_no,patient", "o{n},{patient}"),
         "b.csv": lines("exam_id,order_no", "{n:04},o{n}"),
     },
+    "on a column that is not headed as ids are": {"more.csv": lines("biopsy,patient", "{n}00,{patient}")},
+    "on another spelling of the heading": {"more.csv": lines("accession,patient", "{n},{patient}")},
+    "on the same codes": {"more.csv": lines("tube,patient", "t-{n},{patient}")},
+    "with no header": {"more.csv": lines("", "{image}.png,{patient}")},
+    "deep in wrapper folders": {"set/v1/clinical/more.csv": lines("file,patient", "{image},{patient}")},
     "as text": {"more.txt": lines("file\tsubject", "{image}\t{patient}")},
 }
 
 
 @pytest.mark.parametrize("form", JOINED)
 def test_patients_in_a_second_table(flat, form):
-    root = flat({"labels.csv": lines("image,label,exam_id", "{image},{label},{n}"), **JOINED[form]})
+    labels = lines("image,label,exam_id,biopsy,vial", "{image},{label},{n},{n}00,T{n:03}")
+    root = flat({"labels.csv": labels, **JOINED[form]})
     assert read(root, "patient") == read(root, "patient", table="labels.csv") == [LABELS, PATIENTS]
-    assert read(root / "labels.csv", "patient") == [LABELS, PATIENTS]
+    if "deep" not in form:
+        assert read(root / "labels.csv", "patient") == [LABELS, PATIENTS]
     assert "second table" in manifest(root).findings[0].message and "q1" not in repr(manifest(root).findings)
+
+
+@pytest.mark.parametrize("heading", ["age", "Unnamed: 0", "date"])
+def test_tables_are_not_joined_on_what_matches_by_chance(flat, heading):
+    labels = lines(f"image,label,{heading}", "{image},{label},{n}")
+    root = flat({"labels.csv": labels, "more.csv": lines(f"{heading},patient", "{n},{patient}")})
+    assert read(root, "patient")[1] == [None] * COUNT
+
+
+def test_a_compressed_table(foldered):
+    root, packed = foldered({}), gzip.compress("\n".join(lines("image,patient", "{image},{patient}")).encode())
+    (root / "meta.csv.gz").write_bytes(packed)
+    assert read(root, "patient") == [LABELS, PATIENTS]
+    (root / "meta.csv.gz").write_bytes(packed[:-20])
+    with pytest.raises(StudyError, match=r"meta\.csv\.gz cannot be read"):
+        manifest(root)
+
+
+def test_tables_that_are_parts_or_repeats_of_one(flat):
+    header, *body = lines("image,label", "{image},{label}")
+    root = flat({"one.csv": [header, *body[:5]], "two.csv": [header, *body[5:]]})
+    assert read(root) == [LABELS]
+    flat({"one.csv": [header, *body], "two.csv": [header, *body]})
+    flat({"train.csv": [header, *body[:20]], "test.csv": [header, *body[20:]]})
+    assert read(root, "official") == [LABELS, ["train"] * 20 + ["test"] * 4]
+    for other in (body[1:], ["k00,b", *body[1:]]):
+        with pytest.raises(StudyError, match=r"name one as data\.table"):
+            manifest(flat({"two.csv": [header, *other]}))
+
+
+def test_class_names_beside_their_numbers(flat):
+    table = ["image,target,diagnosis", *(f"k{n:02},{'ab'.index(label)},{label}" for n, label in enumerate(LABELS))]
+    assert read(flat({"all.csv": table})) == [LABELS]
+
+
+def test_the_official_split_under_any_heading_or_in_folders(tmp_path):
+    names = ["train/1.png", "train/2.png", "test/3.png"]
+    root = write_files(tmp_path, names, {"all.csv": ["image,label", "1,a", "2,b", "3,a"]})
+    assert read(root, "official")[1] == ["train", "train", "test"]
+    write_files(root, [], {"all.csv": ["image,label,Dataset_type", "1,a,TRAIN", "2,b,VAL", "3,a,TEST"]})
+    assert read(root, "official")[1] == ["train", "val", "test"]
+    assert read(root, "official", columns={"split": None})[1] == [None] * 3
 
 
 def test_labels_splits_and_images_in_three_tables(flat):
@@ -112,7 +162,8 @@ def test_an_unreadable_table_of_patients_stops_the_run(flat):
         ([*lines("image,label,patient", "{image},{label},{patient}"), '"k00,a,q'], "stray quotation mark"),
         (lines("image,diagnosis,category,patient", "{image},{label},c,{patient}"), "several columns"),
         (lines("photo,level,who", "{image},{label},{patient}"), "column for the label"),
-        (lines("", "{image}.png,{label},{patient}"), "no header"),
+        (lines("", "{image}.png,{label},{p}"), "no header"),
+        (lines("who,files", "{patient},['{image}.png']"), "column for the image"),
         (lines("scan,label,patient", "other{n},{label},{patient}"), "column for the image"),
     ],
 )
@@ -171,9 +222,10 @@ def test_a_table_with_no_header(flat, file, form):
     assert read(flat({file: lines("", form)})) == [LABELS]
 
 
-def test_columns_with_no_header_go_by_number(flat):
-    root = flat({"all.csv": lines("", "{patient},{image}.png,{label}")})
-    assert read(root, "patient", columns={"label": 3, "patient": 1}) == [LABELS, PATIENTS]
+def test_columns_with_no_header_go_by_content_or_number(flat):
+    assert read(flat({"all.csv": lines("", "{patient},{image}.png,{label}")}), "patient") == [LABELS, PATIENTS]
+    root = flat({"all.csv": lines("", "{p},{image}.png,{label}")})
+    assert read(root, "patient", columns={"label": 3, "patient": 1}) == [LABELS, [name[1:] for name in PATIENTS]]
 
 
 @pytest.mark.parametrize(
@@ -183,6 +235,9 @@ def test_columns_with_no_header_go_by_number(flat):
         ("{p:05}/1/{image}.png", "BraTS_ID,target", "{p},{label}", "{p}"),
         ("scans/P{p:03}/{image}.png", "subject,class", "{p},{label}", "{p}"),
         ("images/P{p:03}_{image}.png", "patient,label", "P{p:03},{label}", "P{p:03}"),
+        ("images/scan_P{p:03}_{image}.png", "patient,label", "P{p:03},{label}", "P{p:03}"),
+        ("images/{p}fe_{image}.png", "patient,label", "{p}fe,{label}", "{p}fe"),
+        ("{n}x/RET{p:03}OD.png", "patient,label", "#{p:03},{label}", "#{p:03}"),
         ("ARM/patient{p}/study{n}/{image}.png", "", "v1/ARM/patient{p}/study{n}/,{label}", "patient{p}"),
     ],
 )
@@ -201,6 +256,25 @@ def test_a_row_a_finding(tmp_path):
     write_files(root, [], {"all.csv": ["image_id,class_name,x_min", *(f"{row},{n}" for n, row in enumerate(body))]})
     assert read(root) == expected and manifest(root).multilabel
     assert [fault.kind for fault in manifest(root, multilabel=False).faults] == ["conflicting rows"]
+
+
+@pytest.mark.parametrize(
+    ("table", "keys"),
+    [
+        (["image,labels", "1,[]", "2,['Mass']", "3,\"['Mass', 'Edema']\""], {}),
+        (["image,labels", "1,No Finding", "2,Mass", "3,Mass; Edema"], {"multilabel": True}),
+        (["image,finding,present", "1,Mass,0", "2,Mass,1", "2,Edema,0", "3,Mass,1", "3,Edema,1"], {"multilabel": True}),
+    ],
+)
+def test_other_ways_to_write_several_findings(tmp_path, table, keys):
+    root = write_files(tmp_path, ["1.png", "2.png", "3.png"], {"all.csv": table})
+    assert read(root, **keys) == [["No Finding", "Mass", "Edema|Mass"]]
+
+
+@pytest.mark.parametrize("headings", ["male,female", "Left,Right", "train,test"])
+def test_one_hot_columns_that_are_no_classes(foldered, headings):
+    body = [f"k{n:02},{PATIENTS[n]},{n % 2},{1 - n % 2}" for n in range(COUNT)]
+    assert read(foldered({"meta.csv": [f"image,patient,{headings}", *body]}), "patient") == [LABELS, PATIENTS]
 
 
 @pytest.mark.parametrize("keys", [{}, {"columns": {"label": ["MEL", "NV", "UNK"]}}])

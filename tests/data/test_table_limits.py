@@ -1,5 +1,6 @@
 """Label files that would exhaust the memory, and damaged ones, get a short refusal."""
 
+import gzip
 import io
 import subprocess
 import sys
@@ -43,6 +44,21 @@ def huge_labels(root):
     return "declares the shape (10000000000, 1)"
 
 
+def huge_images(root):
+    header, labels = io.BytesIO(), io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, {"descr": "<f8", "fortran_order": False, "shape": (2, 8000, 8000, 3)})
+    np.save(labels, np.arange(2))
+    with zipfile.ZipFile(root / "set.npz", "w") as archive:
+        archive.writestr("train_labels.npy", labels.getvalue())
+        archive.writestr("train_images.npy", header.getvalue())
+    return "which it does not hold"
+
+
+def endless_rows(root):
+    (root / "labels.csv.gz").write_bytes(gzip.compress(b"image,label\n" + b"1,a\n" * 10**7))
+    return "too large for a label table"
+
+
 def far_cell(root):
     book = openpyxl.Workbook()
     book.active.append(["image", "label"])
@@ -68,13 +84,26 @@ def million_missing(root):
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="The memory cap needs Linux.")
 def test_huge_label_files_are_refused_within_a_gigabyte(tmp_path):
-    makers = [huge_labels, far_cell, far_ods_cell, million_missing]
+    makers = [huge_labels, huge_images, endless_rows, far_cell, far_ods_cell, million_missing]
     roots = [write_files(tmp_path / maker.__name__, ["1.png"]) for maker in makers]
     causes = [maker(root) for maker, root in zip(makers, roots, strict=True)]
     done = subprocess.run([sys.executable, "-c", CAPPED, *roots], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     for cause, refusal in zip(causes, done.stdout.splitlines(), strict=True):
         assert cause in refusal and len(refusal) < 400
+
+
+def test_an_array_header_that_breaks_off_is_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "set.npz", "w") as archive:
+        for name in ("train_labels.npy", "train_images.npy"):
+            archive.writestr(name, b"\x93NUMPY\x01\x00\x0b\x00{'shape': (")
+    with pytest.raises(StudyError, match="undamaged"):
+        manifest(tmp_path)
+
+
+def test_a_list_with_no_header_whose_images_are_missing(tmp_path):
+    found = manifest(write_files(tmp_path, ["1.png"], {"all.txt": ["x.png a", "y.png b", "z.png b"]}))
+    assert [fault.kind for fault in found.faults] == ["missing file"] * 3
 
 
 def test_a_part_of_a_large_dataset_can_still_be_used(tmp_path):

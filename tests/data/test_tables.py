@@ -65,6 +65,7 @@ def test_workbooks_and_parquet(root):
     frame.to_parquet(root / "a.parquet")
     frame.assign(patient=["007", 7, "08"]).to_excel(root / "a.xlsx", startrow=2, startcol=1, index=False)
     assert rows(root / "a.parquet", "patient") == rows(root, "patient", table="a.xlsx") == EXPECTED
+    frame.assign(label="other").to_parquet(root / "a.parquet")
     with pytest.raises(StudyError, match=r"name one as data\.table"):
         manifest(root)
 

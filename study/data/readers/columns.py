@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from study.config.sections import DataSpec, Role, choices
-from study.data.readers.headings import CASE, LESION, PERSON, USUAL, group_rank, is_fact, plain, usual
-from study.data.readers.image_list import side_in
+from study.data.readers.headings import CASE, LESION, PERSON, USUAL, group_rank, is_fact, is_presence, plain, usual
+from study.data.readers.image_list import side_in, side_of, words
 from study.data.readers.labels import BLANKS, tidy
 from study.data.readers.locator import Locator
-from study.data.readers.names import are_ids, are_many
+from study.data.readers.names import are_ids, are_many, is_code, skeleton
 from study.data.readers.sheets import HEADER_WITHIN, Cells, read_sheets
 from study.data.readers.ticks import are_ticks, is_one_hot
 from study.data.readers.tree import IMAGE_SUFFIXES
@@ -51,6 +51,23 @@ class Table:
         """How often each value stands in a column. Blanks and `unknown` are no values."""
         return Counter({value: count for value, count in Counter(self.column(place)).items() if known(value)})
 
+    @cached_property
+    def codes(self) -> dict[int, set[str]]:
+        """The columns of ids that have letters and digits, each with the ids' skeletons."""
+        places = self._places_where(lambda value: is_code(value) or not known(value))
+        return {place: codes for place in places if (codes := set(map(skeleton, self.values(place))))}
+
+    @cached_property
+    def side_places(self) -> list[int]:
+        """The columns that say train, val or test, under whatever heading."""
+        if "split" in self.spec.columns or self.places("split"):
+            return self.places("split")[:1]
+        return self._places_where(lambda value: side_of(value) is not None)
+
+    @cached_property
+    def presence(self) -> int | None:
+        return next((p for p in self._filled if is_presence(self.header[p]) and are_ticks(self.column(p))), None)
+
     def places(self, role: Role) -> list[int]:
         """The columns that the study names for a role or, if it names none, those with one of its usual headings."""
         names = list(map(plain, stated(self.spec, role))) if role in self.spec.columns else usual(role)
@@ -72,24 +89,34 @@ class Table:
             return places
         if places:
             places = [place for place in places if self.headings[place] == "label"] or places
-            self._refuse_rivals("label", places)
-            return places
-        others = [place for place in range(len(self.header)) if place != image and any(self.column(place))]
+            if not self._are_synonyms(places):
+                self._refuse_rivals("label", places)
+            return places[:1]
         if len(ticks := self.tick_places(image)) > 1 and is_one_hot([self.column(place) for place in ticks]):
             return ticks
-        if self.has_header or len(others) != 1:
+        if self.has_header:
+            return []
+        explained = {image, *self.side_places, *(place for _, place in self.group_places(image))}
+        if len(others := [place for place in self._filled if place not in explained]) != 1:
             return []
         values = self.values(others[0])
         return others if len(values) < len(self.rows) and not are_ids(values) else []
 
     def tick_places(self, image: int | None) -> list[int]:
-        places = (place for place, heading in enumerate(self.header) if place != image and not is_fact(heading))
-        return [place for place in places if are_ticks(cell(row, place) for row in self.rows)]
+        return [
+            place
+            for place in self._filled
+            if place != image
+            and not (is_fact(self.header[place]) or side_of(self.header[place]))
+            and are_ticks(cell(row, place) for row in self.rows)
+        ]
 
     def group_places(self, image: int | None) -> list[tuple[int, int]]:
         """The rank and place of each column that groups images as patients do."""
         if "patient" in self.spec.columns:
             return [] if (own := self.place("patient")) is None else [(PERSON, own)]
+        if not self.has_header:
+            return [(CASE, place) for place in self._filled if place != image and self._holds_patients(place)]
         found = []
         for place, heading in enumerate(self.header):
             if (rank := group_rank(heading)) is None or place in self.places("label"):
@@ -104,12 +131,12 @@ class Table:
 
     def unexplained(self, image: int | None) -> list[str]:
         """The headings of the columns that could hold classes or patients, since their values repeat."""
-        explained = {image, *self.places("split"), *self.places("source")}
+        explained = {image, *self.side_places, *self.places("source")}
         return [
-            heading
-            for place, heading in enumerate(self.header)
+            self.header[place]
+            for place in self._filled
             if place not in explained
-            and not is_fact(heading)
+            and not is_fact(self.header[place])
             and 1 < len(values := self.values(place)) < values.total()
         ]
 
@@ -122,6 +149,31 @@ class Table:
         if role == "label" and len(ticks := self.tick_places(image)) > 1:
             advice += f", which may list columns of findings: [{_listed([self.header[place] for place in ticks])}]"
         return StudyError(f"{self.name} must have a column for the {role}, and {advice}.")
+
+    @cached_property
+    def _filled(self) -> list[int]:
+        """The columns that have a value. A stray cell far to the right adds thousands that have none."""
+        return sorted({place for row in self.rows for place, value in enumerate(row[: len(self.header)]) if value})
+
+    def _places_where(self, holds: Callable[[str], bool]) -> list[int]:
+        return [p for p in self._filled if all(holds(value) for row in self.rows if (value := cell(row, p)))]
+
+    def _are_synonyms(self, places: list[int]) -> bool:
+        """Whether the columns divide the rows alike, as the classes' names and their numbers do."""
+        rows = {tuple(cell(row, place) for place in places) for row in self.rows}
+        return len(rows) > 1 and all(len(set(column)) == len(rows) for column in zip(*rows, strict=True))
+
+    def _holds_patients(self, place: int) -> bool:
+        """With no heading, numbers may be ages or corners of boxes, unless the file is named for its patients."""
+        values = self.values(place)
+        is_named = any(group_rank(word) == PERSON for word in words(self.file.rpartition("/")[2]))
+        is_label = place in self.places("label")
+        return (
+            not is_label
+            and len(values) < values.total()
+            and (is_named or all(map(is_code, values)))
+            and are_ids(values)
+        )
 
     def _refuse_rivals(self, role: Role, places: list[int]) -> None:
         if len(places) > 1:
@@ -152,7 +204,7 @@ def open_tables(locator: Locator, file: str, spec: DataSpec) -> list[Table]:
         return sum(not headings.isdisjoint(names) for names in wanted) + any(group_rank(c) == PERSON for c in row)
 
     def is_data(row: list[str]) -> bool:
-        if any(map(_is_file_name, row)):
+        if any(map(is_file_name, row)):
             return True
         return not rate(row) and any(locator.files(value, file) or locator.groups(value) for value in row if value)
 
@@ -170,7 +222,7 @@ def _table(
 ) -> Table:
     top = cells[:HEADER_WITHIN] or [[]]
     # A header stands above every image, even if a row below it has more cells or a label such as `patient`.
-    first_image = next((n for n, row in enumerate(top) if any(map(_is_file_name, row))), len(top))
+    first_image = next((n for n, row in enumerate(top) if any(map(is_file_name, row))), len(top))
     start = max(range(max(first_image, 1)), key=lambda n: (rate(top[n]), sum(map(bool, top[n]))))
     header = top[start]
     is_title = first_image < len(top) and not rate(header) and sum(map(bool, header)) < min(len(top[first_image]), 2)
@@ -183,7 +235,7 @@ def _table(
     return Table(file, sheet, header, [cells[line - 1] for line in lines], lines, spec, has_header)
 
 
-def _is_file_name(value: str) -> bool:
+def is_file_name(value: str) -> bool:
     return value.lower().endswith(IMAGE_SUFFIXES) and not re.search(r"(^|[\s*])\.\w+$", value)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from study.config.sections import DataSpec
 from study.data.faults import Fault
 from study.data.readers.image_list import ImageList, Row, side_in, side_of, words
-from study.data.readers.names import are_ids, on_disk
+from study.data.readers.names import are_ids, are_many, on_disk
 from study.data.readers.tree import Tree
 from study.errors import StudyError
 
@@ -22,7 +22,12 @@ def read_folders(tree: Tree, files: list[str], spec: DataSpec) -> ImageList | No
     if not tree.images:
         return None
     listed = _by_folders(tree.root, tree.images, [*spec.rename, *(spec.classes or ())])
-    for row in (row for row in listed.entries if not row.label and row.official):
+    unlabelled = [row for row in listed.entries if not row.label and row.official]
+    if {row.official for row in listed.entries if row.label} - {None} and {r.official for r in unlabelled} == {"test"}:
+        # A competition withholds its test set's labels.
+        listed.note("unlabelled", len(unlabelled), f"Test images in no class folder, left out: {len(unlabelled):,}.")
+        unlabelled = []
+    for row in unlabelled:
         cause = f"its folder is read as the {row.official} set; if that is a class, rename it or add a label table"
         listed.faults.append(Fault("blank label", row.image, cause))
     listed.entries = [row for row in listed.entries if row.label or not row.official]
@@ -37,6 +42,13 @@ def folder_labels(root: Path, images: list[str]) -> dict[str, Row]:
     except StudyError:
         return {}
     return {row.image: row for row in rows} if len({row.label for row in rows} - {""}) > 1 else {}
+
+
+def folder_sides(images: list[str]) -> dict[str, str]:
+    """Each image's published set by its folders, if they give two sets or more."""
+    sides = _sides({part for image in images for part in image.split("/")[:-1]})
+    found = {image: sides[part] for image in images for part in image.split("/")[:-1] if part in sides}
+    return found if len(set(found.values())) > 1 else {}
 
 
 def is_telling(folder: str) -> bool:
@@ -60,10 +72,16 @@ def _by_folders(root: Path, every_image: list[str], stated: list[str]) -> ImageL
         found = f"only the sets {', '.join(sorted(sides)[:4])}" if sides else "neither"
         raise StudyError(f"The images must lie in class folders or have a label table, and {root} has {found}.")
     _check_sides([folder for folder in folders if paths[folder]], sides)
+    classes_inside = outer.isdisjoint(stated) and all(len(p) > 1 and p[1] in stated for p in paths.values() if p)
+    if classes_inside:
+        # The study names the inner folders as classes, so the outer ones are patients or, if few, sites.
+        are_patients = are_many(len(outer), len(images))
+        paths = {folder: parts[1::-1] if are_patients else parts[1:2] for folder, parts in paths.items()}
     inner: dict[str, set[str]] = defaultdict(set)
     for parts in filter(None, paths.values()):
         inner[parts[0]].update(parts[1:2])
-    _check_levels(inner)
+    if not classes_inside:
+        _check_levels(inner)
 
     # A class's only folder is a patient's too if other classes have several, unless it just repeats the class's name.
     by_patient = any(len(names) > 1 for names in inner.values())
@@ -157,7 +175,8 @@ def _check_levels(inner: dict[str, set[str]]) -> None:
         outer, within = (", ".join(sorted(level)[:4]) for level in (inner, names))
         raise StudyError(
             f"The folders do not tell whether the classes are the outer level ({outer}) or the inner one ({within}). "
-            "Add a label table with the columns image and label, and patient or source if they are known."
+            "If it is the inner, list them as data.classes. Otherwise add a label table with the columns image and "
+            "label, and patient or source if they are known."
         )
 
 

@@ -34,10 +34,11 @@ _GROUPS = [
         _UID,
     )
 ]
-PERSON, CASE, LESION = range(3)
+PERSON, CASE, LESION, EXAMINATION, SERIES, ANY_ID = range(len(_GROUPS))
 
 _FACT = re.compile(
     "(image|file|patient)?(url|link|format|size|width|height|bytes|licen[cs]e|attribution|copyright|age|sex|gender)"
+    "|(fe)?male|left|right|frontal|lateral|ap|pa|(study|exam|birth)?(date|time)"
 )
 _CORNER = re.compile("b?box.*|[xy](min|max|[012])?|(min|max)[xy]")
 
@@ -62,9 +63,19 @@ def is_id(heading: str) -> bool:
     return name in usual("image") or group_rank(heading) is not None or bool(re.search(f"({_ID}|folder)$", name))
 
 
+def is_row_number(heading: str) -> bool:
+    """What pandas and R write before the first column."""
+    return bool(re.fullmatch(r"(unnamed\d+|index|x)?", plain(heading)))
+
+
 def is_fact(heading: str) -> bool:
     """Whether it describes a file or a person, and so is neither a label nor an id."""
     return bool(_FACT.fullmatch(plain(heading)))
+
+
+def is_presence(heading: str) -> bool:
+    """Whether it says if the row's finding is there, in a table with a row for every image and finding."""
+    return plain(heading) in ("present", "presence", "ispresent", "value")
 
 
 def is_corner(heading: str) -> bool:

@@ -1,5 +1,6 @@
 """Layouts on disk. A reader returns an `ImageList`, or None if the data is not in its layout."""
 
+from collections import Counter
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from study.store.cache import Cache
 # Each is given the tree, the files that may hold labels, and the spec. The first to answer wins.
 _READERS = (read_chestxray14, read_covidx, read_tables, read_medmnist, read_lidc, read_folders)
 _LABEL_FILES = (*TABLE_SUFFIXES, ".txt", ".npz")
+_MOST_DEEP_FILES = 12
 
 
 def list_images(spec: DataSpec, root: Path, cache: Cache | None = None) -> ImageList:
@@ -28,7 +30,7 @@ def list_images(spec: DataSpec, root: Path, cache: Cache | None = None) -> Image
         raise StudyError(f"The data must exist, and {str(root)!r} does not{suggestion(root, root.parent.glob('*'))}")
     tree = Tree(root if root.is_dir() else root.parent, cache)
     if root.is_dir():
-        files = tree.beside = [name for name in tree.documents(*_LABEL_FILES) if name.count("/") <= 2]
+        files = tree.beside = _near_top(tree.documents(*_LABEL_FILES))
         if spec.table and spec.table.lower() == "none":
             files = [name for name in files if name.lower().endswith(".npz")]
         elif spec.table is not None:
@@ -46,6 +48,14 @@ def list_images(spec: DataSpec, root: Path, cache: Cache | None = None) -> Image
                 listed.note("left_out", left_out.total(), f"Files that are not the data's images ({counts}).")
             return settle(listed, spec)
     raise StudyError(f"The data must hold images in class folders or with a label table, and {root} has no image.")
+
+
+def _near_top(files: list[str]) -> list[str]:
+    """Further down, only the few of an archive's wrapper folders: many are notes on single patients."""
+    deep = [name for name in files if name.count("/") > 2 and not name.lower().endswith(".npz")]
+    counts = Counter((name.count("/"), Path(name).suffix) for name in deep)
+    few = {name for name in deep if counts[name.count("/"), Path(name).suffix] <= _MOST_DEEP_FILES}
+    return [name for name in files if name.count("/") <= 2 or name in few]
 
 
 def _matching(tree: Tree, pattern: str) -> list[str]:

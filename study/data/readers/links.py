@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from study.data.readers.columns import Table, cell, known
-from study.data.readers.headings import PERSON, group_rank, is_id
+from study.data.readers.columns import Table, cell, is_file_name, known
+from study.data.readers.headings import ANY_ID, PERSON, group_rank, is_fact, is_id, is_row_number
 from study.data.readers.image_list import side_of
 from study.data.readers.locator import Locator
-from study.data.readers.names import are_many, skeleton
+from study.data.readers.names import are_many, is_number, skeleton
 
 _SAMPLE = 40
 
@@ -86,6 +86,9 @@ def _direct(table: Table, locator: Locator) -> Link | None:
     if link := _fullest(table, candidates, "file", files) or _fullest(table, candidates, "folder", locator.groups):
         return link
     # Its images are missing, which is reported for each row. A list of a dataset's files has no labels.
+    if not table.has_header:
+        named = next((place for place in places if is_file_name(cell(table.rows[0], place))), None)
+        return Link(table, named, "file", files) if named is not None and table.label_places(named) else None
     return Link(table, headed, "file", files) if headed is not None and table.places("label") else None
 
 
@@ -95,7 +98,7 @@ def _fullest(table: Table, places: list[int], by: Literal["file", "folder"], fin
     for place in places:
         sample = _sample(table, place)
         found = [name for name in sample if find(name)]
-        are_words = not all(map(_is_number, sample))
+        are_words = not all(map(is_number, sample))
         is_certain = are_words and by == "file" and len(found) > 2
         if 2 * len(found) > len(sample) or is_certain:
             merits[place] = (are_words and by == "file", len(set(table.column(place))), len(found))
@@ -104,16 +107,12 @@ def _fullest(table: Table, places: list[int], by: Literal["file", "folder"], fin
 
 def _holds_names(table: Table, place: int, locator: Locator) -> bool:
     """Ages and class numbers also match files that are called 1.png, 2.png and so on."""
-    if not all(_is_number(cell(row, place)) for row in table.rows[:_SAMPLE] if cell(row, place)):
+    if not all(is_number(cell(row, place)) for row in table.rows[:_SAMPLE] if cell(row, place)):
         return True
     if table.has_header and not is_id(table.header[place]):
         return False
     count = len(table.values(place))
     return group_rank(table.header[place]) == PERSON or count**2 > min(len(locator.tree.images), 99)
-
-
-def _is_number(value: str) -> bool:
-    return value.replace(".", "", 1).isdecimal()
 
 
 def _sample(table: Table, place: int) -> list[str]:
@@ -125,22 +124,38 @@ def _sample(table: Table, place: int) -> list[str]:
 def _by_key(table: Table, links: list[Link]) -> Link | None:
     """By the finest column of ids that it shares with linked tables."""
     patients = max((len(table.values(p)) for rank, p in table.group_places(None) if rank == PERSON), default=0)
-    shared = [
-        (len(table.values(place)), place)
-        for place, heading in enumerate(table.headings)
-        if is_id(table.header[place]) and any(heading in link.table.headings for link in links)
-    ]
-    for count, place in sorted(shared, reverse=True):
-        if count < patients or not are_many(count, len(table.rows)) or place in table.places("label"):
+    shared = {
+        place: partners
+        for place, heading in enumerate(table.header)
+        if not (is_fact(heading) or is_row_number(heading) or place in table.places("label"))
+        and (partners := [(link, own) for link in links if (own := _partner(table, place, link.table)) is not None])
+    }
+    merits = [(is_id(table.header[place]), len(table.values(place)), place) for place in shared]
+    for is_headed, count, place in sorted(merits, reverse=True):
+        is_key = is_headed or place in table.codes or count == len(table.rows)
+        if not is_key or count < patients or not are_many(count, len(table.rows)):
             continue
         images: dict[str, dict[str, None]] = defaultdict(dict)
-        for link in links:
-            if table.headings[place] in link.table.headings:
-                for image, key in link.cells(link.table.headings.index(table.headings[place])):
-                    images[skeleton(key)][image] = None
+        for link, own in shared[place]:
+            for image, key in link.cells(own):
+                images[skeleton(key)][image] = None
         if 2 * len(images.keys() & set(map(skeleton, table.values(place)))) > min(len(images), count):
             return Link(table, place, "key", _finder(images))
     return None
+
+
+def _partner(table: Table, place: int, other: Table) -> int | None:
+    """The column of `other` with the same heading, else with the same codes, else with another spelling of the id."""
+    if table.has_header and table.headings[place] in other.headings:
+        return other.headings.index(table.headings[place])
+    if codes := table.codes.get(place):
+        for own, others in other.codes.items():
+            if 2 * len(codes & others) > min(len(codes), len(others)):
+                return own
+    rank = group_rank(table.header[place])
+    if rank in (None, ANY_ID):
+        return None
+    return next((own for own, heading in enumerate(other.header) if group_rank(heading) == rank), None)
 
 
 def _finder(images: dict[str, dict[str, None]]) -> Callable[[str, str | None, str], list[str]]:

@@ -13,7 +13,7 @@ from study.config.sections import DataSpec
 from study.data.faults import Fault
 from study.data.readers.folders import is_telling
 from study.data.readers.image_list import ImageList, Row, side_in
-from study.data.readers.names import folded, skeleton
+from study.data.readers.names import folded, is_code, skeleton
 from study.data.readers.tree import IMAGE_SUFFIXES, Tree
 from study.data.summary import Finding
 from study.errors import StudyError
@@ -48,7 +48,7 @@ class Locator:
         return found
 
     def groups(self, name: str, side: str | None = None, label: str = "") -> list[str]:
-        """The images in the folder `name` or, if there is none, those whose names begin with it."""
+        """The images in the folder `name` or, if there is none, those that have it as an id in their names."""
         *above, last = _normal(name).split("/")
         wanted = list(map(skeleton, above))
         found = [
@@ -71,7 +71,7 @@ class Locator:
         """`found`, if that is one file. Otherwise the row at `place` is a fault."""
         if len(found) > 1:
             self.passed.update(found)
-            self.refuse(place, f"{name!r} may be {found[0]!r} or {found[1]!r}; give its path")
+            self.refuse(place, f"{name!r} may be {found[0]!r} or {found[1]!r}; give its path, or move one away")
         elif not found:
             self.miss(name, place)
         return found if len(found) == 1 else []
@@ -159,8 +159,8 @@ class Locator:
             *folders, name = image.split("/")
             for depth, folder in enumerate(folders):
                 members[0, tuple(folders[:depth]), folder].append(image)
-            for gap in re.finditer(r"(?<=\d)[ _.(-]", _stem(name.lower())):
-                members[1, tuple(folders), name[: gap.start()]].append(image)
+            for kind, part in _id_parts(_stem(name.lower())):
+                members[kind, tuple(folders), part].append(image)
         index = defaultdict(list)
         for (kind, above, name), images in members.items():
             if is_telling(name):
@@ -168,12 +168,19 @@ class Locator:
                 index[skeleton(name)].append(((kind, depth), own, images))
                 # A table says 7 of the folder `patient007`.
                 if numbered := re.fullmatch(r"[^\W\d]+ (\d+)", skeleton(name)):
-                    index[numbered[1]].append(((kind + 2, depth), own, images))
+                    index[numbered[1]].append(((kind + 3, depth), own, images))
         return index
 
 
 def _normal(name: str) -> str:
     return posixpath.normpath(name[:_LONGEST_PATH].replace("\\", "/"))
+
+
+def _id_parts(stem: str) -> set[tuple[int, str]]:
+    """1 with each beginning that may be an id, and 2 with each id further on. A short number there counts slices."""
+    starts = [stem[: gap.start()] for gap in re.finditer(r"[ _.(-]|(?<=\d)[a-z]{1,3}$", stem)]
+    later = [word for word in re.split(r"[ _.()-]", stem)[1:] if is_code(word) or re.fullmatch(r"\d{6,}", word)]
+    return {(1, start) for start in starts if re.search(r"\d", start)} | {(2, word) for word in later}
 
 
 def _end_alike(folders: Iterable[str], others: Iterable[str]) -> bool:

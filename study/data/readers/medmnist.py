@@ -1,6 +1,7 @@
 """MedMNIST: an .npz file of `<split>_images` and `<split>_labels`. Nothing in it is ever unpickled."""
 
 import math
+import tokenize
 import zipfile
 import zlib
 from collections import defaultdict
@@ -40,6 +41,19 @@ _CLASSES = {
 }
 _MOST_IMAGES = 2_000_000
 _MOST_LABEL_BYTES = 2**28
+# NumPy parses a header as Python; zipfile gives RuntimeError for a password or an unknown compression.
+_DAMAGE = (
+    LookupError,
+    ValueError,
+    TypeError,
+    SyntaxError,
+    EOFError,
+    OSError,
+    RuntimeError,
+    tokenize.TokenError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 _POSITIVE = {"breastmnist": "malignant", "pneumoniamnist": "pneumonia"}
 
 
@@ -60,7 +74,10 @@ def read_medmnist(tree: Tree, files: list[str], spec: DataSpec) -> ImageList | N
                 continue
             labels = _labels(archive, side)
             with archive.open(f"{side}_images.npy") as member:
-                _check(path, side, _header(member)[0], labels)
+                shape, _, dtype = _header(member)
+                _check(path, side, shape, labels)
+                if min(shape[1:]) < 1 or math.prod(shape) * dtype.itemsize > archive.getinfo(member.name).file_size:
+                    raise ValueError(f"{side}_images declares the shape {shape}, which it does not hold")
             listed.multilabel = labels.size > len(labels)
             for index, label in enumerate(labels.astype(int).tolist()):
                 present = np.flatnonzero(label).tolist() if listed.multilabel else np.ravel(label).tolist()
@@ -74,7 +91,7 @@ def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(path) as archive:
             yield archive
-    except (KeyError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except _DAMAGE as error:
         rule = "must be an undamaged .npz file of numbers, with train_images and train_labels"
         raise StudyError(f"{path.name} {rule}: {error}.") from error
 

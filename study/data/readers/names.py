@@ -40,6 +40,15 @@ def skeleton(name: str) -> str:
     return " ".join(word.lstrip("0") or "0" for word in words)
 
 
+def is_number(value: str) -> bool:
+    return value.replace(".", "", 1).isdecimal()
+
+
+def is_code(value: str) -> bool:
+    """Whether it is an id that no count or measurement can equal by chance: `B17`, `1.2.840.5`."""
+    return bool(re.search(r"\d", value) and re.search(r"[^\W\d_]|\d\.\d+\.\d+\.\d", value))
+
+
 def is_patient_id(name: str) -> bool:
     """Whether it is spelled as one: `patient00012`, `MRN700123`, `Case 7`."""
     spelled = re.fullmatch(r"(\D+)\d+", name)

@@ -1,10 +1,12 @@
 """Label files as cells of text, so that ids keep their leading zeros."""
 
 import csv
+import gzip
 import io
 import math
 import re
 import zipfile
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from xml.etree import ElementTree
@@ -16,11 +18,13 @@ from study.errors import StudyError
 Cells = list[list[str]]
 
 HEADER_WITHIN = 30
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+TEXT_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".txt")
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 _MOST_CELLS = 10_000_000
+_ROW_COST = 9  # A row takes as much memory as this many cells.
 _MOST_UNPACKED = 2**29
+_MOST_TEXT = 2**28
 _ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 
@@ -38,17 +42,26 @@ def first_words(path: Path) -> list[str]:
     return [*filter(None, dict.fromkeys(word.strip() for word in re.split(r'[,;\t|"\r\n]', text)))]
 
 
-def _content(path: Path, size: int = -1) -> bytes:
+def _content(path: Path, size: int = _MOST_TEXT + 1) -> bytes:
     if not path.is_file():
         raise StudyError(f"{path.name} must be a file, and is a link to nothing or a device.")
-    with path.open("rb") as file:
-        return file.read(size)
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            # In pieces, since one read sets aside all that it is asked for.
+            content = bytearray()
+            while len(content) < size and (piece := file.read(min(size, 2**20))):
+                content += piece
+    except (OSError, EOFError, zlib.error) as error:
+        raise StudyError(f"{path.name} cannot be read: {error}.") from error
+    if len(content) > _MOST_TEXT:
+        raise StudyError(f"{path.name} holds over {_MOST_TEXT // 2**20} MB, too much for a label table.")
+    return bytes(content)
 
 
 def read_sheets(path: Path, rate: Callable[[list[str]], int]) -> dict[str, Cells]:
     """By sheet name, which is empty but in a workbook. The delimiter is the one whose best row `rate` puts highest."""
     suffix = path.suffix.lower()
-    if suffix in TEXT_SUFFIXES:
+    if path.name.lower().endswith(TEXT_SUFFIXES):
         return {"": _delimited(path, rate)}
     try:
         sheets = {"": _parquet(path)} if suffix == ".parquet" else _workbook(path)
@@ -69,6 +82,8 @@ def _delimited(path: Path, rate: Callable[[list[str]], int]) -> Cells:
     delimiter = max(",;\t|", key=merit)
     if path.suffix.lower() == ".txt" and not any(delimiter in line for line in top):
         delimiter = " "
+    if text.count(delimiter) + (_ROW_COST + 1) * text.count("\n") > 2 * _MOST_CELLS:
+        raise StudyError(f"{path.name} is too large for a label table; keep only the rows and columns that you need.")
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     rows: Cells = []
     try:
@@ -87,7 +102,7 @@ def _parquet(path: Path) -> list[list]:
     import pyarrow.parquet
 
     declared = pyarrow.parquet.read_metadata(path)
-    if declared.num_rows * declared.num_columns > 10 * _MOST_CELLS:
+    if declared.num_rows * (declared.num_columns + _ROW_COST) > 2 * _MOST_CELLS:
         raise StudyError(f"{path.name} has {declared.num_rows:,} rows, too many for a label table.")
     columns = pyarrow.parquet.read_table(path).to_pydict()
     return [list(columns), *map(list, zip(*columns.values(), strict=True))]
@@ -111,8 +126,7 @@ def _workbook(path: Path) -> dict[str, list]:
 
 
 def _check_extent(path: Path, rows: int, columns: int) -> None:
-    # A row costs as much memory as several cells.
-    if rows * (columns + 9) > _MOST_CELLS:
+    if rows * (columns + _ROW_COST) > _MOST_CELLS:
         raise StudyError(
             f"{path.name} has cells as far as row {rows:,} and column {columns:,}, too many for a workbook of labels; "
             "delete any stray cell far from the table, or save the table as CSV."
@@ -137,9 +151,9 @@ def _check_packed(path: Path) -> None:
 def _xlsx_extent(sheet: bytes) -> tuple[int, int]:
     """Cells that have only a format close their own tag, and do not count."""
     rows, letters = 0, b""
-    for cell in re.finditer(rb"""<(?:\w+:)?c\s(?:[^<>]*\s)?r=["']([A-Z]+)(\d+)[^<>]*(?<!/)>""", sheet):
+    for cell in re.finditer(rb"""<(?:\w+:)?c\s(?:[^<>]*\s)?r=["']([A-Za-z]+)(\d+)[^<>]*(?<!/)>""", sheet):
         rows = max(rows, int(cell[2]))
-        letters = max(letters, cell[1].rjust(8))
+        letters = max(letters, cell[1].upper().rjust(8))
     return rows, sum((letter - ord("@")) * 26**power for power, letter in enumerate(reversed(letters.strip())))
 
 

@@ -1,12 +1,13 @@
 """Label tables: CSV, TSV, text, workbooks or Parquet, with a row per image, finding, folder or patient."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from study.config.sections import DataSpec, Role
+from study.config.sections import DataSpec
 from study.data.faults import Fault
 from study.data.readers.columns import Table, cell, known
-from study.data.readers.folders import folder_labels, read_folders
+from study.data.readers.folders import folder_labels, folder_sides, read_folders
 from study.data.readers.headings import is_corner
 from study.data.readers.image_list import NO_FINDING, ImageList, Row, label_of, side_of
 from study.data.readers.labels import spellings
@@ -17,6 +18,8 @@ from study.data.readers.table_patients import add_patients
 from study.data.readers.ticks import meaning
 from study.data.readers.tree import Tree
 from study.data.summary import Finding
+
+_QUOTED = "(?:'[^']*'|\"[^\"]*\")"
 
 
 def read_tables(tree: Tree, files: list[str], spec: DataSpec) -> ImageList | None:
@@ -34,7 +37,9 @@ def read_tables(tree: Tree, files: list[str], spec: DataSpec) -> ImageList | Non
         return None
     if main:
         add_patients(listed, main, choice.links, from_folders="patient" not in spec.columns)
-    _add_sides_and_sources(listed, [link for link in choice.links if link not in main])
+    _add_sources(listed, [link for link in choice.links if link not in main])
+    if spec.columns.get("split", True):
+        _add_sides(listed, choice.links, main)
     if choice.unused:
         message = f"Tables that give no labels or patients of these images, not used: {choice.unused}."
         listed.findings.append(Finding("unused_tables", "warning", message, choice.unused))
@@ -47,6 +52,8 @@ def _with_own_labels(locator: Locator, links: list[Link], spec: DataSpec) -> Ima
     listed.note("unsure", skipped, f"Images with a blank or uncertain finding, left out: {skipped:,}.")
     labels = {row.label for row in listed.entries}
     has_ticks = any(len(link.labels) > 1 for link in links)
+    if has_ticks and "label" not in spec.columns:
+        listed.note("one_hot", 1, "The table's 0/1 columns are taken for the classes. data.columns.label overrules it.")
     listed.multilabel = any("|" in label for label in labels) or (has_ticks and NO_FINDING in labels)
     # A table with boxes has a row for each finding. In any other, rows that disagree are likelier a mistake.
     has_boxes = any(is_corner(heading) for link in links for heading in link.table.header)
@@ -107,12 +114,16 @@ def _add_rows(link: Link, locator: Locator) -> int:
 def _label(table: Table, row: list[str], places: list[int]) -> str | Fault | None:
     """A row's label, or what is wrong with it. None if the study leaves the row out."""
     spec = table.spec
-    if len(places) < 2:
+    presence = table.presence if spec.multilabel else None
+    if not places or (len(places) == 1 and presence in (None, *places)):
         written = cell(row, places[0]) if places else ""
         if meaning(written) == meaning(written, spec):
-            return written
+            return _with_bars(written, spec)
         return {"present": "1", "absent": "0"}.get(meaning(written, spec) or "")
-    found = {table.header[place]: meaning(cell(row, place), spec) for place in places}
+    if len(places) == 1:
+        found = {cell(row, places[0]): meaning(cell(row, presence), spec)}
+    else:
+        found = {table.header[place]: meaning(cell(row, place), spec) for place in places}
     if "skip" in found.values():
         return None
     for finding, said in found.items():
@@ -121,6 +132,13 @@ def _label(table: Table, row: list[str], places: list[int]) -> str | Fault | Non
         if said in ("blank", "uncertain"):
             return Fault("blank label", "", f"{finding} is {said}; set data.{said} to absent, present or skip")
     return label_of(finding for finding, said in found.items() if said == "present")
+
+
+def _with_bars(written: str, spec: DataSpec) -> str:
+    """pandas saves a list of labels as `['a', 'b']`. A semicolon parts labels only if the study expects several."""
+    if re.fullmatch(rf"\[\s*({_QUOTED}[\s,]*)*\]", written):
+        return label_of(name[1:-1] for name in re.findall(_QUOTED, written))
+    return written.replace(";", "|") if spec.multilabel else written
 
 
 def _gather_findings(listed: ImageList) -> None:
@@ -135,23 +153,25 @@ def _gather_findings(listed: ImageList) -> None:
     listed.note("row_per_finding", several, message)
 
 
-def _add_sides_and_sources(listed: ImageList, others: list[Link]) -> None:
-    """From the other tables, for the images that have none. Lists such as train.txt and test.txt give sides too."""
-    sides = _one_each((image, side_of(word)) for image, word in _cells(others, "split"))
-    lists = [link for link in others if link.by == "file" and link.table.side]
+def _add_sides(listed: ImageList, links: list[Link], main: list[Link]) -> None:
+    """For the images that have none: from a column, else from lists such as train.txt, else from their folders."""
+    if all(row.official for row in listed.entries):
+        return
+    cells = (pair for link in links for place in link.table.side_places for pair in link.cells(place))
+    sides = _one_each((image, side_of(word)) for image, word in cells)
+    lists = [link for link in links if link not in main and link.by == "file" and link.table.side]
     if not sides and len({link.table.side for link in lists}) > 1:
         sides = _one_each((image, link.table.side) for link in lists for image, _ in link.cells(link.place))
-    sources = _one_each(_cells(others, "source"))
+    if not sides and not any(row.official for row in listed.entries):
+        sides = {**folder_sides([row.image for row in listed.entries])}
+    listed.entries = [row._replace(official=row.official or sides.get(row.image)) for row in listed.entries]
+
+
+def _add_sources(listed: ImageList, others: list[Link]) -> None:
+    sources = _one_each(pair for link in others for p in link.table.places("source")[:1] for pair in link.cells(p))
     rows = [(row, row.source or sources.get(row.image) or "") for row in listed.entries]
     spelled = spellings(Counter(source for _, source in rows if source))
-    listed.entries = [
-        row._replace(official=row.official or sides.get(row.image), source=spelled.get(source.casefold()))
-        for row, source in rows
-    ]
-
-
-def _cells(links: list[Link], role: Role) -> list[tuple[str, str]]:
-    return [pair for link in links for place in link.table.places(role)[:1] for pair in link.cells(place)]
+    listed.entries = [row._replace(source=spelled.get(source.casefold())) for row, source in rows]
 
 
 def _one_each(pairs: Iterable[tuple[str, str | None]]) -> dict[str, str | None]:

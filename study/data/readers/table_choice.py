@@ -12,11 +12,13 @@ from study.data.readers.headings import PERSON, group_rank, plain
 from study.data.readers.image_list import side_in
 from study.data.readers.links import Link, link_tables
 from study.data.readers.locator import Locator
-from study.data.readers.sheets import TEXT_SUFFIXES, first_words
-from study.data.readers.tree import TABLE_SUFFIXES
+from study.data.readers.sheets import HEADER_WITHIN, TEXT_SUFFIXES, first_words
+from study.data.readers.tree import IMAGE_SUFFIXES, TABLE_SUFFIXES
 from study.errors import StudyError, suggestion
 
-_ASIDE = re.compile("submission|dictionary|codebook|readme|licen[cs]e|^(sample|example|template)$")
+_ASIDE = re.compile(
+    "submission|dictionary|codebook|readme|licen[cs]e|^(sample|example|template)(predictions?|solutions?|outputs?)?$"
+)
 _ONLY_LABELS = re.compile("(train|training|test|val|valid|all)?labels?")
 # More files of one type in a folder are notes on single images, such as their outlines.
 _MOST_FILES = 30
@@ -72,7 +74,7 @@ def choose_tables(locator: Locator, files: list[str], spec: DataSpec) -> Choice 
 
 def _adds_something(link: Link) -> bool:
     table = link.table
-    return bool(link.groups or table.side or table.places("split") or table.places("source"))
+    return bool(link.groups or table.side or table.side_places or table.places("source"))
 
 
 def _is_table(file: str) -> bool:
@@ -84,7 +86,7 @@ def _is_text(file: str) -> bool:
 
 
 def _stem(file: str) -> str:
-    return plain(PurePosixPath(file).stem)
+    return plain(PurePosixPath(file.removesuffix(".gz")).stem)
 
 
 def _likely(files: list[str]) -> list[str]:
@@ -115,13 +117,33 @@ def _labelled(links: list[Link]) -> list[Link]:
     labelled = by_file or [link for link in links if link.labels]
     sides = [link.table.side for link in labelled]
     if len(labelled) > 1 and not (all(sides) and len(set(sides)) == len(sides)):
-        names = ", ".join(link.table.name for link in labelled)
-        raise StudyError(
-            f"The data must have one label table, or one per split, and has {names}; name one as data.table."
-        )
+        labelled = _parts_of_one(labelled)
     if labelled and not any(link.table.rows for link in labelled):
         raise StudyError(f"{labelled[0].table.name} must have a row for each image, and has only its header.")
     return labelled
+
+
+def _parts_of_one(links: list[Link]) -> list[Link]:
+    """Tables with the same columns may divide the images between them, or repeat one table, whole or split by split."""
+    if len({tuple(link.table.headings[place] for place in link.labels) for link in links}) == 1:
+        said = {
+            link: {(place, *pair) for place, own in enumerate(link.labels) for pair in link.cells(own)}
+            for link in links
+        }
+        whole = max(links, key=lambda link: (len(said[link]), -link.table.file.count("/")))
+        if all(said[link] == said[whole] or (link.table.side and said[link] < said[whole]) for link in links):
+            return [whole]
+        images = [image for link in links for image in {image for _, image, _ in said[link]}]
+        if len(set(images)) == len(images) and len({tuple(link.table.headings) for link in links}) == 1:
+            return links
+    names = ", ".join(link.table.name for link in links[:20])
+    raise StudyError(f"The data must have one label table, or one per split, and has {names}; name one as data.table.")
+
+
+def _mentions_images(locator: Locator, table: Table) -> bool:
+    """Within longer cells too, such as a list of each patient's files."""
+    names = {name for row in table.rows[:HEADER_WITHIN] for text in row for name in re.findall(r"[\w.-]+", text)}
+    return sum(bool(locator.files(name, table.file)) for name in names if name.lower().endswith(IMAGE_SUFFIXES)) > 2
 
 
 def _names_images(locator: Locator, file: str) -> bool:
@@ -132,7 +154,7 @@ def _names_images(locator: Locator, file: str) -> bool:
 def _is_needed(locator: Locator, file: str, labelled: list[Link], links: list[Link], spec: DataSpec) -> bool:
     """Whether a file that cannot be read may hold labels or patients that no other gives."""
     tree = locator.tree
-    is_opaque = not file.lower().endswith(TEXT_SUFFIXES)
+    is_opaque = not file.lower().endswith(TEXT_SUFFIXES) or file.lower().endswith(".gz")
     if not labelled:
         return is_opaque or bool(_ONLY_LABELS.fullmatch(_stem(file))) or _names_images(locator, file)
     sides = [link.table.side for link in labelled]
@@ -168,7 +190,7 @@ def _require_folders(locator: Locator, tables: list[Table], links: list[Link], b
         if link is None:
             is_understood = any(other.table.file == table.file for other in links)
             has_many_labels = any(2 * len(table.values(p)) < len(table.rows) for p in table.places("label"))
-            is_about_cases = has_many_labels and table.group_places(None)
+            is_about_cases = (has_many_labels and table.group_places(None)) or _mentions_images(locator, table)
             if not is_understood and (is_meant or is_about_cases or not classes):
                 raise broken[0] if broken else table.lacks("label" if table.places("image") else "image")
         elif not classes or (not link.groups and (is_meant or _may_hold_labels(link, classes))):

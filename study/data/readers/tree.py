@@ -15,13 +15,14 @@ from study.data.readers.names import legible, on_disk
 from study.errors import StudyError
 from study.store.cache import Arrays, Cache, stamp
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet")
+TABLE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet")
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".gif", ".webp", ".jp2", ".dcm", ".dicom")
 
 _NEVER_IMAGES = (*TABLE_SUFFIXES, ".txt", ".xml", ".json", ".md", ".pdf", ".zip", ".npz", ".yaml", "dicomdir")
 _MASK = re.compile(r"(^|/)(mask|([^/]*[ _-])?masks|segmentations)/|_(mask|segmentation|superpixels)(_\d+)?\.\w+$")
-# Such a name is a mask's only if there is an image without the ending.
+# These are masks only if there is an image of the same name without the ending, or in another folder.
 _MASK_ENDING = re.compile(r"([ _-](seg|gt|annotation)|[ -](mask|segmentation))\.\w+$")
+_MASK_FOLDER = re.compile(r"(^|/)(([^/]*[ _-])?ground[ _-]?truths?|gt|annotations?|labels|segs?|segmentation)/")
 _HIDDEN = re.compile(r"(^|/)(\.|~\$|__macosx/|thumbs\.db$|desktop\.ini$)")
 
 
@@ -74,7 +75,8 @@ class Tree:
         names = sorted(self._walk(self.root.resolve(), "", ()))
         for name in (name for name, following in pairwise(names) if name == following):
             raise StudyError(f"Two files are called {name!r}, one in UTF-8 and one not; rename or remove one.")
-        stems = {_stem(name) for name in names}
+        pictures = (name for name in map(str.lower, names) if not name.endswith(_NEVER_IMAGES))
+        stems = {_stem(name) for name in pictures if not (_MASK_FOLDER.search(name) or _HIDDEN.search(name))}
         for name in names:
             lower = name.lower()
             if _HIDDEN.search(lower):
@@ -113,7 +115,9 @@ def _is_mask(name: str, stems: set[str]) -> bool:
     if ("mask" in name or "segmentation" in name or "superpixels" in name) and _MASK.search(name):
         return True
     ending = _MASK_ENDING.search(name)
-    return ending is not None and name[: ending.start()].rpartition("/")[2] in stems
+    if ending is not None and name[: ending.start()].rpartition("/")[2] in stems:
+        return True
+    return _MASK_FOLDER.search(name) is not None and _stem(name) in stems
 
 
 def _begins_as_image(path: Path) -> bool:
