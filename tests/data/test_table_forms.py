@@ -286,6 +286,21 @@ def test_one_hot_columns_are_the_classes_of_one_label(tmp_path, keys):
     assert not manifest(root, **keys).multilabel
 
 
+@pytest.mark.parametrize("one", ["1.0", "1,0", "+1", "1.000000e+00", "\N{FULLWIDTH DIGIT ONE}"])
+def test_a_whole_number_in_any_spelling(tmp_path, one):
+    root = write_files(
+        tmp_path, ["a.png", "b.png"], {"all.csv": ["image;label;Mass;patient", "a;1;0E-01;1", f"b;{one};{one};{one}"]}
+    )
+    assert read(root, "patient") == [["1", "1"], ["1", "1"]]
+    assert read(root, columns={"label": ["label", "Mass"]}) == [["label", "Mass|label"]]
+
+
+def test_a_formulas_error_is_no_class_and_no_blank_finding(tmp_path):
+    root = write_files(tmp_path, ["a.png", "b.png"], {"all.csv": ["image,label,Mass", "a,1,0", "b,#REF!,1"]})
+    for keys in ({}, {"columns": {"label": ["label", "Mass"]}, "blank": "absent"}):
+        assert [fault.where for fault in manifest(root, **keys).faults] == ["b.png"]
+
+
 def test_blank_and_uncertain_findings(tmp_path):
     table = ["Path,Edema,Mass", "1.png,1.0,", "2.png,-1.0,1.0", "3.png,0.0,0.0"]
     root, columns = write_files(tmp_path, ["1.png", "2.png", "3.png"], {"all.csv": table}), {"label": ["Edema", "Mass"]}

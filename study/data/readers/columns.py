@@ -9,7 +9,7 @@ from functools import cached_property
 from study.config.sections import DataSpec, Role, choices
 from study.data.readers.headings import CASE, LESION, PERSON, USUAL, group_rank, is_fact, is_presence, plain, usual
 from study.data.readers.image_list import side_in, side_of, words
-from study.data.readers.labels import BLANKS, tidy
+from study.data.readers.labels import BLANKS, tidy, whole
 from study.data.readers.locator import Locator
 from study.data.readers.names import are_ids, are_many, is_code, skeleton
 from study.data.readers.sheets import HEADER_WITHIN, Cells, read_sheets
@@ -188,7 +188,7 @@ def cell(row: list[str], place: int | None) -> str:
 
 
 def known(value: str) -> str | None:
-    return None if (text := tidy(value)).casefold() in _UNKNOWN else text
+    return None if (text := tidy(value)).casefold() in _UNKNOWN else whole(text)
 
 
 def stated(spec: DataSpec, role: Role) -> list[str]:

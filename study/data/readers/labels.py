@@ -15,7 +15,10 @@ from study.data.faults import Fault
 from study.data.readers.image_list import NO_FINDING, ImageList, Row, label_of
 from study.errors import StudyError, require_known, suggestion
 
-BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "?", "-"}
+FORMULA_ERRORS = {"#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"}
+BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "?", "-", *FORMULA_ERRORS}
+
+_NUMERALS = str.maketrans("０１２３４５６７８９．\N{MINUS SIGN}", "0123456789.-")
 
 
 def settle(listed: ImageList, spec: DataSpec) -> ImageList:
@@ -86,8 +89,8 @@ class _Namer:
         for label, count in labels.items():
             written.update(dict.fromkeys(self._parts(label), count))
         stated = [NO_FINDING, *known, *spec.rename.values(), *(spec.classes or ())]
-        self.spelling = spellings(written) | {_whole(name).casefold(): name for name in stated}
-        self.renamed = {_whole(old).casefold(): new for old, new in spec.rename.items()}
+        self.spelling = spellings(written) | {whole(name).casefold(): name for name in stated}
+        self.renamed = {whole(old).casefold(): new for old, new in spec.rename.items()}
         self.ignored = {self.name(name, rename=False) for name in spec.ignore}
         self.counts: Counter[str] = Counter()
         for name, count in written.items():
@@ -97,8 +100,8 @@ class _Namer:
         self.allowed = [self.name(name, rename=False) for name in spec.classes] if spec.classes else defined
 
     def name(self, written: str, rename: bool = True) -> str:
-        name = self.renamed.get(_whole(written).casefold(), written) if rename else written
-        return self.spelling.get(_whole(name).casefold(), name)
+        name = self.renamed.get(whole(written).casefold(), written) if rename else written
+        return self.spelling.get(whole(name).casefold(), name)
 
     def judge(self, label: str) -> str | Fault:
         """The label under the study's names, or what is wrong with it."""
@@ -123,12 +126,16 @@ class _Namer:
         return None
 
     def _parts(self, label: str) -> list[str]:
-        return [_whole(tidy(part)) for part in (label.split("|") if self.multilabel else [label])]
+        return [whole(tidy(part)) for part in (label.split("|") if self.multilabel else [label])]
 
 
-def _whole(name: str) -> str:
-    """pandas writes the class 1 as 1.0 when its column has a blank."""
-    return re.sub(r"^(-?\d+)[.,]0{1,2}$|^(-?\d+)\.0+$", r"\1\2", name)
+def whole(name: str) -> str:
+    """One spelling for a whole number: pandas writes 1 as 1.0 when its column has a blank, and NumPy as 1.00e+00."""
+    text = name.translate(_NUMERALS)
+    if re.fullmatch(r"-?\d(\.\d+)?[eE][+-]0\d", text) and float(text).is_integer():
+        return str(int(float(text)))
+    number = re.fullmatch(r"(?:\+|(-))?(\d+)(?:,00?|\.0+)?", text)
+    return f"{number[1] or ''}{number[2]}" if number else name
 
 
 def _conflict(rows: list[Row]) -> str:

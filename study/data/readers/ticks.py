@@ -1,22 +1,21 @@
 """Columns of findings, whose cells say present, absent, uncertain or nothing."""
 
-import re
 from collections.abc import Iterable
 
 from study.config.sections import DataSpec
-from study.data.readers.labels import BLANKS
+from study.data.readers.labels import BLANKS, FORMULA_ERRORS, whole
 
 _MEANINGS = {
     **dict.fromkeys(("1", "true", "yes", "y", "x", "present", "positive"), "present"),
     **dict.fromkeys(("0", "false", "no", "n", "absent", "negative"), "absent"),
-    **dict.fromkeys(BLANKS, "blank"),
+    **dict.fromkeys(BLANKS - FORMULA_ERRORS, "blank"),
     **dict.fromkeys(("-1", "u", "?", "uncertain"), "uncertain"),
 }
 
 
 def meaning(cell: str, spec: DataSpec | None = None) -> str | None:
     """present, absent, blank or uncertain; for the last two, what `spec` says they mean. None for any other cell."""
-    found = _MEANINGS.get(re.sub(r"[.,]0+$", "", cell.lower()))
+    found = _MEANINGS.get(whole(cell.lower()))
     return (spec and {"blank": spec.blank, "uncertain": spec.uncertain}.get(found or "")) or found
 
 
