@@ -117,7 +117,7 @@ class Study:
         Raises:
             StudyError: If the data or the cluster cannot be used.
         """
-        self._check_destination()
+        self._open_output()
         with self.output.in_use():
             return run_study(self.planner, self.name, self.file, quiet, address)
 
@@ -127,12 +127,13 @@ class Study:
 
     def planner(self) -> Planner:
         """Read the data, with every preprocessing that a cell or a search may ask for."""
-        self._check_destination()
+        self._open_output()
         import_from(self.file.parent)
         searched = [probe for point in self.points for probe in probes(point, self.spec)]
         return make_planner(self.spec, self.points, self.data, self.file.parent, self.folder, self.demo, searched)
 
-    def _check_destination(self) -> None:
+    def _open_output(self) -> None:
         named = self.data or self.spec.data.name
         is_local = not (self.demo or is_remote(named) or (not self.data and is_remote(os.environ.get("STUDY_DATA"))))
         check_destination(self.folder, locate(self.spec.data.name, self.file.parent, self.data) if is_local else None)
+        self.output.create()

@@ -57,7 +57,9 @@ def as_trainable(
         raise StudyError(f"A method must be a top-level class in a module that workers can import, not {name!r}.")
     find_method(name)
     home = Path.cwd()
-    location = Output.at(out).location
+    output = Output.at(out)
+    output.create()
+    location = output.location
     imports = [str(Path(entry).absolute()) for entry in sys.path]
 
     def train(config: dict[str, Any]) -> None:

@@ -160,7 +160,10 @@ def _working_copy(url: str, role: str) -> Path:
 
 
 def _cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "medsweep"
+    """It holds copies of images, so it is its owner's alone."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "medsweep"
+    cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return cache
 
 
 @functools.cache

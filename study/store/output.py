@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from study.base.atomic import write_text
 from study.errors import StudyError, suggestion
@@ -61,11 +62,23 @@ class Output:
     @property
     def database(self) -> Path | None:
         """MLflow's database, unless the user has a server or a database of their own."""
-        return None if os.environ.get("MLFLOW_TRACKING_URI") else self.path / "mlflow.db"
+        database, given = self.path / "mlflow.db", os.environ.get("MLFLOW_TRACKING_URI")
+        # `mlflow.set_tracking_uri` sets the variable too, as when a notebook has loaded a registered model.
+        is_ours = not given or Path(unquote(given.removeprefix("sqlite:///"))).resolve() == database.resolve()
+        return database if is_ours else None
+
+    @property
+    def artifacts(self) -> Path:
+        """Holds the files of MLflow's runs and models."""
+        return self.path.resolve() / "mlflow-artifacts"
 
     @property
     def tracking_uri(self) -> str:
         return sqlite_uri(self.database) if self.database else os.environ["MLFLOW_TRACKING_URI"]
+
+    def create(self) -> None:
+        """A new folder is its owner's alone, since it will hold images and patient ids. An existing one is left."""
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def studies(self) -> list[str]:
         """The names of the studies that have run here, the latest first."""

@@ -6,8 +6,6 @@ import sys
 import threading
 import time
 import traceback
-from contextlib import closing
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from filelock import FileLock
@@ -15,14 +13,18 @@ from filelock import FileLock
 from study.base.interpreter import collect_garbage_rarely
 from study.base.processes import from_parent
 from study.store.output import Output, StudyFolder
+from study.tracking.sqlite_files import Locked
 
 if TYPE_CHECKING:
+    from study.tracking.database import Database
     from study.tracking.mirror import Mirror
     from study.tracking.search_mirror import SearchMirror
 
 _POLL_SECONDS = 2
 _RETRY_SECONDS = 5
-_SILENCE_SECONDS = 120
+# Of the time, at most. A large database is therefore written back less often.
+_WRITING_SHARE = 0.05
+_SILENCE_SECONDS = 15
 
 
 def main(out: str, name: str, phase: str) -> None:
@@ -30,7 +32,7 @@ def main(out: str, name: str, phase: str) -> None:
     collect_garbage_rarely()
     folder = StudyFolder(Output.at(out), name)
     done = threading.Event()
-    threading.Thread(target=_watch, args=(done,), daemon=True).start()
+    threading.Thread(target=_watch, args=(folder, done), daemon=True).start()
     # MLflow is imported only here, since the command's process imports this module too.
     from sqlalchemy import Engine, event
 
@@ -41,64 +43,59 @@ def main(out: str, name: str, phase: str) -> None:
         event.listen(Engine, "connect", _skip_syncs)
     # The mirror of a run that was killed may still be concluding.
     with FileLock(folder.path / ".mirror.lock"):
-        has_caught_up = _follow(folder, SearchMirror if phase == "search" else Mirror, done)
+        has_caught_up = follow(folder, SearchMirror if phase == "search" else Mirror, done)
     os._exit(0 if has_caught_up else 1)  # Unloading PyTorch and MLflow in order would take a second.
 
 
-def _follow(folder: StudyFolder, kind: "type[Mirror | SearchMirror]", done: threading.Event) -> bool:
+def follow(folder: StudyFolder, kind: "type[Mirror | SearchMirror]", done: threading.Event) -> bool:
     """Whether MLflow has caught up."""
-    database = folder.output.database
-    mirror = None
-    opened = False
+    from study.tracking.database import open_database
+    from study.tracking.runs import Runs
+
     while True:
-        if opened and database and not database.exists():
-            os.execv(sys.executable, sys.orig_argv)  # MLflow keeps its connection to a deleted file for good.
         is_last = done.is_set()
-        is_fresh = mirror is None
         try:
-            mirror = mirror or kind(folder)
-            opened = True
-            mirror.sync()
-            if is_last:
-                mirror.conclude()
-                return True
-        except Exception:
+            with open_database(folder.output) as database:
+                _mirror(kind(folder, Runs(folder, database)), database, done)
+            return True
+        except Exception as error:  # What MLflow holds is now unknown, so the next attempt reads it afresh.
             traceback.print_exc()
-            if database and _is_damaged(database):
-                database.replace(database.with_name(f"{database.name}.damaged"))
-                opened = True
-                continue
-            if is_fresh and done.is_set() and (is_last or not database):
+            if is_last or (done.is_set() and isinstance(error, Locked)):
                 return False
-            mirror = None  # What MLflow holds is now unknown, so the next attempt reads it afresh.
-        done.wait(_POLL_SECONDS if mirror else _RETRY_SECONDS)
+        done.wait(_RETRY_SECONDS)
+
+
+def _mirror(mirror: "Mirror | SearchMirror", database: "Database | None", done: threading.Event) -> None:
+    def write_back(full: bool = True) -> None:
+        if database:
+            database.sync(full)
+
+    next_write = 0.0
+    while not done.is_set():
+        mirror.sync()
+        if (began := time.monotonic()) >= next_write:
+            write_back(full=False)
+            next_write = began + (time.monotonic() - began) / _WRITING_SHARE
+        done.wait(_POLL_SECONDS)
+    write_back(full=False)  # This also takes in what the user has deleted.
+    mirror.sync()
+    mirror.conclude(write_back)
 
 
 def _skip_syncs(connection: sqlite3.Connection, _: object) -> None:
-    """MLflow commits five times a trial, and waiting for the disk would take as long as all its other work.
-
-    Only a crash of the whole machine can then damage the database, and a damaged one is rebuilt.
-    """
+    """MLflow commits five times a trial, and waiting for the disk would take as long as all its other work."""
     connection.execute("PRAGMA synchronous=OFF")
 
 
-def _is_damaged(database: Path) -> bool:
-    try:
-        with closing(sqlite3.connect(f"{database.as_uri()}?mode=rw", uri=True)) as connection:
-            return connection.execute("PRAGMA quick_check").fetchone() != ("ok",)
-    except sqlite3.DatabaseError as error:
-        return error.sqlite_errorcode in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-
-
-def _watch(done: threading.Event) -> None:
-    """HTTP requests time out, but a database's may hang: after the parent, waiting without work ends the process."""
+def _watch(folder: StudyFolder, done: threading.Event) -> None:
+    """HTTP requests time out, but those to a user's database may hang: after the parent, idling ends the process."""
     for _ in from_parent():
         pass
     done.set()
-    while True:
+    while folder.output.database is None:
         worked = time.process_time()
         time.sleep(_SILENCE_SECONDS)
-        if time.process_time() - worked < 0.2:
+        if time.process_time() - worked < 0.02:
             print(f"MLflow has not answered for {_SILENCE_SECONDS} s.")
             os._exit(1)
 

@@ -1,5 +1,6 @@
 """Logs an exported model to its study's MLflow. Only the client is used, so an active run is left alone."""
 
+import contextlib
 import os
 import shutil
 import tempfile
@@ -18,6 +19,7 @@ from study.export.predictions import score_columns
 from study.store.output import StudyFolder
 from study.tracking import pyfunc
 from study.tracking.mirror_client import QUIET_MLFLOW
+from study.tracking.sqlite_files import Locked
 
 # MLflow reads these as it is imported, and by default tries a dead server for minutes.
 for _name, _value in {**QUIET_MLFLOW, "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2"}.items():
@@ -28,6 +30,7 @@ from mlflow.exceptions import MlflowException  # noqa: E402
 from mlflow.models import ModelSignature  # noqa: E402
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema  # noqa: E402
 
+from study.tracking.database import Database, open_database  # noqa: E402
 from study.tracking.runs import Runs  # noqa: E402
 
 _CARRIED = ("study", "trainables")
@@ -37,21 +40,31 @@ def log_model(folder: StudyFolder, model: str | Path, register: str | None = Non
     """The address for `mlflow.pyfunc.load_model`: of a new version of `register` if that is given."""
     model = Path(model).expanduser()
     manifest = read_manifest(model)
-    run_id = folder.mlflow_runs().get(manifest.members[0].trial)
     try:
-        runs = Runs(folder)
-        client = runs.client
-        if run_id not in {run.id for run in runs.known.values()}:  # This MLflow has not mirrored the study.
-            run_id = client.create_run(runs.experiment, run_name="export").info.run_id
-            client.set_terminated(run_id)
-        tags = {"medsweep.cell": manifest.cell, "medsweep.synthetic": str(manifest.synthetic)}
-        tags["medsweep.trials"] = " ".join(member.trial for member in manifest.members)
-        with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*input example")  # One would be an image's path.
-            saved = _save_pyfunc(model, manifest, Path(scratch))
-            logged = client.create_logged_model(runs.experiment, "model", run_id, tags)
-            client.log_model_artifacts(logged.model_id, str(saved))
-        client.finalize_logged_model(logged.model_id, "READY")
+        with open_database(folder.output) as database:
+            return _log(folder, database, model, manifest, register)
+    except (MlflowException, Locked) as error:
+        raise StudyError(f"{model} is exported, but MLflow did not take it: {error}") from error
+
+
+def _log(folder: StudyFolder, database: Database | None, model: Path, manifest: Manifest, register: str | None) -> str:
+    runs = Runs(folder, database)
+    client = runs.client
+    if trial := runs.known.get(manifest.members[0].trial):
+        run_id = trial.id
+    else:  # This MLflow has not mirrored the study.
+        run_id = client.create_run(runs.experiment, run_name="export").info.run_id
+        client.set_terminated(run_id)
+    tags = {"medsweep.cell": manifest.cell, "medsweep.synthetic": str(manifest.synthetic)}
+    tags["medsweep.trials"] = " ".join(member.trial for member in manifest.members)
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*input example")  # One would be an image's path.
+        saved = _save_pyfunc(model, manifest, Path(scratch))
+        logged = client.create_logged_model(runs.experiment, "model", run_id, tags)
+        client.log_model_artifacts(logged.model_id, str(saved))
+    client.finalize_logged_model(logged.model_id, "READY")
+    # Two exports at once would otherwise both make the same version.
+    with database.changing() if database else contextlib.nullcontext():
         if register is None:
             return logged.model_uri
         try:
@@ -60,11 +73,8 @@ def log_model(folder: StudyFolder, model: str | Path, register: str | None = Non
             if error.error_code != "RESOURCE_ALREADY_EXISTS":
                 raise
         # Given a models:/ address or no run, the registry would look in the global tracking store, not in ours.
-        source = logged.artifact_location
-        entry = client.create_model_version(register, source, run_id, tags, model_id=logged.model_id)
-        return f"models:/{register}/{entry.version}"
-    except MlflowException as error:
-        raise StudyError(f"{model} is exported, but MLflow did not take it: {error.message}") from error
+        entry = client.create_model_version(register, logged.artifact_location, run_id, tags, model_id=logged.model_id)
+    return f"models:/{register}/{entry.version}"
 
 
 def _save_pyfunc(model: Path, manifest: Manifest, scratch: Path) -> Path:

@@ -1,5 +1,7 @@
 """A search's trials in MLflow, nested study → cell → trial. They have validation scores only."""
 
+from collections.abc import Callable
+
 from study.plan.plan import Plan
 from study.search.journal import Journal
 from study.store.output import PLAN, SEARCH_PLAN, StudyFolder
@@ -9,13 +11,12 @@ _STATUS = {"running": "RUNNING", "finished": "FINISHED", "stopped": "KILLED", "f
 
 
 class SearchMirror:
-    """Given `runs`, it adds to another mirror's work."""
-
-    def __init__(self, folder: StudyFolder, runs: Runs | None = None) -> None:
+    def __init__(self, folder: StudyFolder, runs: Runs) -> None:
         self._folder = folder
-        self._runs = runs or Runs(folder)
+        self._runs = runs
         self._plan = Plan.load(folder, SEARCH_PLAN if folder.is_searching else PLAN)
         self._study = self._runs.open("study", self._plan.name, None)
+        runs.save_ids(folder.mlflow_runs())  # So that `study ui` can link to the runs while they train.
 
     def sync(self) -> None:
         runs, metric = self._runs, f"val_{self._plan.spec.select}"
@@ -30,7 +31,8 @@ class SearchMirror:
             runs.set_status(run, _STATUS[attempt.status])
             runs.set_status(arm, "FINISHED")
 
-    def conclude(self) -> None:
+    def conclude(self, write_back: Callable[[], None]) -> None:
         for run in self._runs.known.values():
             if run.status == "RUNNING":
                 self._runs.set_status(run, "KILLED")
+        write_back()

@@ -1,6 +1,5 @@
-"""A light MLflow server on loopback. It has no authentication, so it never listens anywhere else."""
+"""`study ui`: starts `server_main`, and prints the link to it."""
 
-import socket
 import time
 
 from study.base.processes import Child
@@ -8,53 +7,52 @@ from study.errors import StudyError
 from study.store.output import Output, StudyFolder
 from study.tracking import server_main
 from study.tracking.mirror_client import QUIET_MLFLOW, mirroring
-from study.tracking.shared_files import is_mirrored
 
-_HOST = "127.0.0.1"
-_HINT = "The + beside the study opens its cells and trials. Ctrl-C ends the server."
+_HINT = "The link lets in whoever has it. The + beside the study opens its cells and trials. Ctrl-C ends the server."
 
 
 def runs_link(base: str, folder: StudyFolder) -> str:
     """MLflow's front page is its GenAI view, which shows no runs."""
     experiment = folder.mlflow_ids().get("experiment")
-    return f"{base}/#/experiments{f'/{experiment}/runs' if experiment else ''}?workflowType=machine_learning"
+    return f"{base}#/experiments{f'/{experiment}/runs' if experiment else ''}?workflowType=machine_learning"
 
 
-def serve(output: Output, study: str | None, port: int) -> None:
+def serve(output: Output, study: str | None, port: int, or_next: bool = True) -> None:
+    """With `or_next`, a port that is taken gives way to the next free one."""
     if not (studies := output.studies()):
         raise StudyError(f"No study has run in {output.location}; give the --out of the run.")
     folder = output.existing(study or studies[0])
-    is_served = output.tracking_uri.startswith(("http://", "https://"))
-    if not is_served:
-        require_free(port)
-    if not is_mirrored(folder) and not folder.is_locked():
-        with mirroring(folder, print):  # Rebuilds a database that was lost, or never was on this machine.
-            pass
-    if is_served:
-        print(runs_link(output.tracking_uri.rstrip("/"), folder))
+    if output.tracking_uri.startswith(("http://", "https://")):
+        if not folder.is_locked():
+            with mirroring(folder, print):
+                pass
+        print(runs_link(f"{output.tracking_uri.rstrip('/')}/", folder))
         return
     log = output.path / "mlflow-server.log"
-    options = ["--backend-store-uri", output.tracking_uri, "--workers", "1", "--no-serve-artifacts"]
-    options += ["--default-artifact-root", str(output.path / "mlflow-artifacts"), "--host", _HOST, "--port", str(port)]
-    while output.database and not output.database.exists() and folder.is_locked():
-        time.sleep(0.2)  # A run that has just begun is creating it.
-    server = Child(server_main, options, log, {**QUIET_MLFLOW, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"})
+    variables = {**QUIET_MLFLOW, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    server = Child(server_main, [output.location, folder.name, str(port), str(or_next)], log, variables)
     try:
-        while server.process.poll() is None and not _answers(port):
+        is_alive = True
+        while is_alive:
             time.sleep(0.2)
-        if server.process.poll() is None:
-            print(f"{runs_link(f'http://{_HOST}:{port}', folder)}\n{_HINT}", flush=True)
-            server.process.wait()
+            is_alive = server.process.poll() is None
+            for message in server.messages():
+                _show(message, folder)
         raise StudyError(f"MLflow's server ended; see {log}.")
     finally:
         server.end(patience=10)
 
 
-def require_free(port: int) -> None:
-    if _answers(port):
-        raise StudyError(f"Port {port} is in use; choose another with --port.")
+def free_port(port: int) -> int:
+    """That port, or the next free one."""
+    with server_main.listen(port, or_next=True) as listener:
+        return listener.getsockname()[1]
 
 
-def _answers(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex((_HOST, port)) == 0
+def _show(message: StudyError | str | tuple[int, str], folder: StudyFolder) -> None:
+    if isinstance(message, StudyError):
+        raise message
+    if isinstance(message, tuple):
+        port, token = message
+        message = f"{runs_link(f'http://{server_main.HOST}:{port}/?token={token}', folder)}\n{_HINT}"
+    print(message, flush=True)

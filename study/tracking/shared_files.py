@@ -1,7 +1,13 @@
 """The result files that go to MLflow, and whether MLflow is up to date with them."""
 
+import os
+
 from study.base.hashing import digest, file_digest
 from study.store.output import PLAN, StudyFolder
+
+
+def experiment_name(folder: StudyFolder) -> str:
+    return os.environ.get("MLFLOW_EXPERIMENT_NAME") or folder.name
 
 
 def shared_files(folder: StudyFolder) -> list[str]:
@@ -11,13 +17,15 @@ def shared_files(folder: StudyFolder) -> list[str]:
 
 
 def mirrored_state(folder: StudyFolder) -> str | None:
-    """A hash that changes with the results or with our database. None for a server, which has to be asked."""
-    database = folder.output.database
+    """A hash of the results, our database and its artifacts. None for a server, which has to be asked."""
+    database, artifacts = folder.output.database, folder.output.artifacts
     if not database or not database.exists():
         return None
     contents = [file_digest(folder.path / name) for name in (PLAN, *shared_files(folder))]
+    # The paths are absolute, so the hash also changes when the folder is moved.
+    paths = sorted(str(path) for pattern in ("*/*", "*/artifacts/**/*") for path in artifacts.glob(pattern))
     status = database.stat()
-    return digest(contents, status.st_size, status.st_mtime_ns)
+    return digest(contents, experiment_name(folder), paths, status.st_size, status.st_mtime_ns)
 
 
 def is_mirrored(folder: StudyFolder) -> bool:

@@ -18,6 +18,7 @@ import pytest
 from study import Study
 from study.base.processes import kill_tree
 from study.store.output import Output
+from study.tracking import sqlite_files
 from tests.support import ROOT, study_command, train_here, write_study
 
 STEPS = 400  # Of one fit: 100 epochs of 4 batches, which last minutes while the probe is slow and a second otherwise.
@@ -132,7 +133,8 @@ def mlflow_runs(folder, uri=None):
     from mlflow import MlflowClient
 
     if uri is None:
-        copy = shutil.copy(folder.parent / "mlflow.db", folder.parent.parent / f"{time.monotonic_ns()}.db")
+        copy = folder.parent.parent / f"{time.monotonic_ns()}.db"
+        assert sqlite_files.read(folder.parent / "mlflow.db", copy)
         uri = f"sqlite:///{copy}"
     client = MlflowClient(uri)
     experiment = client.get_experiment_by_name(folder.name)

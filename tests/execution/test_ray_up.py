@@ -1,6 +1,7 @@
 """`ray up`, a study across two nodes with its data and results on S3, the loss of a node, and `ray down`."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -21,7 +22,7 @@ from tests.support import ROOT, study_command
 @pytest.mark.timeout(1500)
 @harness.needs_namespaces
 @pytest.mark.skipif(not (shutil.which("rsync") and Path("/usr/sbin/sshd").exists()), reason="needs rsync and sshd")
-def test_a_submitted_study_outlives_the_laptop_and_a_node(tmp_path, images):
+def test_a_submitted_study_outlives_the_laptop_and_a_node(tmp_path, images, monkeypatch, monkeypatch):
     apart = ["unshare", "-nmpf", "--mount-proc", "--kill-child"]
     command = [*apart, sys.executable, "-u", "-m", "tests.execution.test_ray_up", tmp_path, images]
     subprocess.run(command, cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(ROOT)}, check=True)
@@ -75,7 +76,8 @@ def scenario(home, images):
     assert resumed > 0 and steps_on("head") == 2 * harness.STEPS - resumed
 
     ui = start("ui", "--port", "5123")
-    assert ui.stdout.readline().startswith("http://127.0.0.1:5123/#/experiments/1/runs")
+    link = re.match(r"http://127.0.0.1:5123/\?token=(.+)#/experiments/\d+/runs", ui.stdout.readline())
+    monkeypatch.setenv("MLFLOW_TRACKING_TOKEN", link[1])
     harness.assert_mirrored(results, "http://127.0.0.1:5123")
     kill_tree(ui)
 

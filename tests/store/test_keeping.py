@@ -145,3 +145,12 @@ def test_a_fit_with_damaged_weights_is_not_finished_and_is_trained_again(run, tm
     assert planned.counts(planned.watcher()).cached == 0
     assert (status_of(folder).state, status_of(folder).trials["finished"]) == ("incomplete", 0)
     assert run().complete and folder.output.store.read("weights", weights.stem)
+
+
+def test_a_new_output_folder_is_its_owners_alone_and_an_existing_one_keeps_its_mode(tmp_path, images):
+    file = write_small_study(tmp_path / "s.yaml", images)
+    (tmp_path / "team").mkdir()
+    (tmp_path / "team").chmod(0o770)
+    for out, mode in {"new/runs": 0o700, "team": 0o770}.items():
+        Study.load(file, out=tmp_path / out).prepare()
+        assert (tmp_path / out).stat().st_mode & 0o777 == mode

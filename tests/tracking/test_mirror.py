@@ -1,17 +1,15 @@
 import shutil
-import signal
-import subprocess
 
 import pandas as pd
-import psutil
 import pytest
 
 from study import Study
 from study.runner import session
+from study.store.output import Output
 from study.tracking import mirror_client
 from study.tracking.runs import KnownRun
-from tests.execution.harness import assert_mirrored, free_port, is_alive, mlflow_runs, wait_for, write_probe_study
-from tests.support import study_command, train_here
+from tests.execution.harness import mlflow_runs
+from tests.tracking.support import mirror_here
 
 
 @pytest.fixture(scope="module")
@@ -65,19 +63,10 @@ def test_mlflow_gets_no_pixels_file_names_or_patient_ids_by_default(finished):
 
 def test_a_finished_study_runs_again_without_ray_or_mlflow(finished, tmp_path, monkeypatch):
     out = shutil.copytree(finished.out, tmp_path / "runs")
+    mirror_here(Output.at(out).existing("spots"))
     monkeypatch.setattr(mirror_client, "Child", lambda *_: pytest.fail("the mirror was started"))
     monkeypatch.setattr(session, "start_driver", lambda *_: pytest.fail("Ray was started"))
     assert Study.load(finished.file, out=out).run(quiet=True).trials["mlflow_run_id"].notna().all()
-
-
-@pytest.mark.slow
-def test_a_damaged_database_is_set_aside_and_rebuilt(images, tmp_path):
-    study = Study.load(write_probe_study(tmp_path / "s.yaml", images, {"epochs": 2}), out=tmp_path / "runs")
-    train_here(study)
-    study.folder.output.database.write_bytes(b"no database" * 1000)
-    study.run(quiet=True)
-    assert_mirrored(study.folder.path, epochs=2)
-    assert (tmp_path / "runs" / "mlflow.db.damaged").read_bytes().startswith(b"no database")
 
 
 def test_curves_of_an_attempt_that_went_otherwise_are_noticed():
@@ -87,29 +76,3 @@ def test_curves_of_an_attempt_that_went_otherwise_are_noticed():
     assert not run.contradicts([first], is_whole=False)
     assert run.contradicts([first], is_whole=True)
     assert run.contradicts([first, {"epoch": 2, "loss": 0.6}], is_whole=False)
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
-def test_the_printed_link_lands_on_the_runs_of_a_rebuilt_database(finished, tmp_path):
-    from playwright.sync_api import sync_playwright
-
-    out = shutil.copytree(finished.out, tmp_path / "my runs?%20", ignore=shutil.ignore_patterns("mlflow.db"))
-    with subprocess.Popen(
-        study_command("ui", "--out", out, "--port", free_port()), stdout=subprocess.PIPE, text=True
-    ) as ui:
-        try:
-            link = ui.stdout.readline().strip()
-            family = psutil.Process(ui.pid).children(recursive=True)
-            listening = {c.laddr.ip for process in family for c in process.net_connections() if c.status == "LISTEN"}
-            assert listening == {"127.0.0.1"}
-            with sync_playwright() as playwright:
-                offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-                page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=offline).new_page()
-                page.set_default_timeout(180_000)
-                page.goto(link)
-                page.locator(".ag-row").get_by_role("link", name="spots", exact=True).first.wait_for()
-                page.screenshot(path=tmp_path / "runs.png")
-        finally:
-            ui.send_signal(signal.SIGKILL)
-    wait_for(lambda: not any(map(is_alive, family)), "the server to end")
