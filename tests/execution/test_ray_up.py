@@ -22,7 +22,7 @@ from tests.support import ROOT, study_command
 @pytest.mark.timeout(1500)
 @harness.needs_namespaces
 @pytest.mark.skipif(not (shutil.which("rsync") and Path("/usr/sbin/sshd").exists()), reason="needs rsync and sshd")
-def test_a_submitted_study_outlives_the_laptop_and_a_node(tmp_path, images, monkeypatch, monkeypatch):
+def test_a_submitted_study_outlives_the_laptop_and_a_node(tmp_path, images):
     apart = ["unshare", "-nmpf", "--mount-proc", "--kill-child"]
     command = [*apart, sys.executable, "-u", "-m", "tests.execution.test_ray_up", tmp_path, images]
     subprocess.run(command, cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(ROOT)}, check=True)
@@ -77,7 +77,7 @@ def scenario(home, images):
 
     ui = start("ui", "--port", "5123")
     link = re.match(r"http://127.0.0.1:5123/\?token=(.+)#/experiments/\d+/runs", ui.stdout.readline())
-    monkeypatch.setenv("MLFLOW_TRACKING_TOKEN", link[1])
+    os.environ["MLFLOW_TRACKING_TOKEN"] = link[1]
     harness.assert_mirrored(results, "http://127.0.0.1:5123")
     kill_tree(ui)
 

@@ -1,3 +1,4 @@
+import logging
 import os
 
 import pytest
@@ -10,6 +11,7 @@ from tests.store.local_runs import LocalDriver, no_figures, no_mirror
 def s3_server():
     from moto.server import ThreadedMotoServer
 
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
     yield "http://{}:{}".format(*server.get_host_and_port())

@@ -84,7 +84,7 @@ class User:
 
     def edit(self, name):
         """The study file, or its images."""
-        file, images = self.versions[name]
+        _, images = self.versions[name]
         self.versions[name] = (self.random.randrange(len(FILES)), 1 - images if self.random.random() < 0.3 else images)
         self._write(name)
 
@@ -153,9 +153,7 @@ class User:
             assert len(runs[0]) == len(TABLES) and is_same(runs[0], self.latest[name])
             assert status_of(folder).state == "complete"
         for tables in runs:
-            assert not tables or any(is_same(tables, expected) for expected in known), (
-                "a table is of no run, or two mix"
-            )
+            assert not tables or any(is_same(tables, expected) for expected in known), "two runs are mixed"
         shown = {row for tables in runs if "predictions" in tables for row in _rows(tables)}
         assert all(_rows(tables) <= shown for tables in self.finished[name]), "an earlier run's results are lost"
 
