@@ -8,18 +8,10 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from study.base.progress import progress_bar
-from study.export.images import Images
-from study.export.model import Model
 from study.export.predictions import Predictions
 from trainables.metrics import METRICS
 
 _MOST_LISTED = 10
-
-
-def predict_with_progress(model: Model, images: Images, at_threshold: bool, windowed: bool) -> Predictions:
-    with progress_bar("Scoring", len(images.rows)) as advance:
-        return model.predict(images, at_threshold, advance, windowed)
 
 
 def show_outcome(predictions: Predictions, to: Path | None, as_json: bool) -> None:

@@ -80,6 +80,7 @@ class Model:
         at_threshold: bool = False,
         on_batch: Callable[[int], None] | None = None,
         windowed: bool = False,
+        saliency: str | Path | None = None,
     ) -> Predictions:
         """Score images. They are preprocessed exactly as in training.
 
@@ -89,6 +90,7 @@ class Model:
             on_batch: Called after each batch with its number of images, as for a progress bar.
             windowed: For a model that was trained on a CT window: files that are not in Hounsfield units show that
                 same window already. Otherwise they are skipped.
+            saliency: A new folder. It gets each image with a Grad-CAM map for the class that has the highest score.
 
         Returns:
             `table` has the predicted class and the scores of each image. `metrics` has the metrics, if the images
@@ -107,10 +109,19 @@ class Model:
         prepare = functools.partial(view_image, view=view, channels=channels)
         if self.manifest.hounsfield and has_ct_window(view):
             prepare = functools.partial(view_ct_image, view=view, channels=channels, windowed=windowed)
+        files = None
+        if saliency is not None:
+            from study.export.saliency_files import SaliencyFiles  # It loads Matplotlib.
+
+            files = SaliencyFiles(Path(saliency).expanduser(), found, [network for network, _ in self._members])
         for batch in found.batches(prepare, view.image_size**2, size):
+            names = found.rows["image"].iloc[len(causes) : len(causes) + len(batch)]
             causes += [image if isinstance(image, str) else "" for image in batch]
-            if pixels := [image for image in batch if not isinstance(image, str)]:
-                decided.append(self._decide(np.stack(pixels), at_threshold))
+            if readable := [(name, x) for name, x in zip(names, batch, strict=True) if not isinstance(x, str)]:
+                pixels = np.stack([image for _, image in readable])
+                decided.append(self._decide(pixels, at_threshold))
+                if files:
+                    files.add([name for name, _ in readable], pixels, decided[-1][0].argmax(axis=1))
             if on_batch:
                 on_batch(len(batch))
         if not decided:

@@ -23,6 +23,7 @@ class Fit:
         code: The hash of the training code, which the worker checks.
         work: A rough cost, in billions of multiply-adds.
         workers: The number of processes that share it.
+        explains: Whether it ends with saliency maps of its worst mistakes, for the gallery.
     """
 
     key: str
@@ -40,6 +41,7 @@ class Fit:
     steps: int
     work: float
     workers: int = 1
+    explains: bool = False
 
     @property
     def needs(self) -> list[str]:

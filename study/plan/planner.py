@@ -137,6 +137,7 @@ class Planner:
                 steps=steps,
                 work=work,
                 workers=settings.common.workers,
+                explains=repeat == 0 and pretraining is None,
             )
         return key
 

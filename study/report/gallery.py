@@ -6,12 +6,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from dashboards.pages import Strip
+from study.analysis.mistakes import worst_mistakes
 from study.analysis.results import Results
 from study.analysis.selection import leaders, one_per_fit
 from study.analysis.trials import TrialResult
+from study.report.overlay import overlay
 from trainables.metrics import indicators
 
-_MOST_CELLS, _MOST_ERRORS = 12, 16
+_MOST_CELLS = 12
 
 
 def gallery_sections(results: Results) -> dict[str, list[Strip]]:
@@ -33,8 +35,7 @@ def gallery_sections(results: Results) -> dict[str, list[Strip]]:
 def _worst_errors(results: Results, result: TrialResult) -> Iterator[Strip]:
     plan, test = results.plan, result.scored["test"]
     truth, called = (indicators(values, len(plan.data.classes)) for values in (test.labels, test.predicted))
-    miss = np.where(truth != called, np.abs(truth - test.scores), -1).max(1)
-    worst = [index for index in np.argsort(-miss, kind="stable")[:_MOST_ERRORS] if miss[index] >= 0]
+    worst, _ = worst_mistakes(test.labels, test.scores, test.predicted)
     captions = [
         f"{results.cases['image'].iloc[test.cases[index]]}\n"
         f"is {_names(results, truth[index])}\ncalled {_names(results, called[index])}"
@@ -42,9 +43,24 @@ def _worst_errors(results: Results, result: TrialResult) -> Iterator[Strip]:
     ]
     # The decoded images are a cache, which may have been cleaned away.
     with contextlib.suppress(FileNotFoundError):
-        if worst:
-            pixels = plan.fits[result.trial.fit].case_pixels(results.folder.output.store)
-            yield Strip(plan.trial_name(result.trial), list(pixels.of(test.cases[worst])), captions)
+        if len(worst):
+            cases = test.cases[worst]
+            pictures = list(plan.fits[result.trial.fit].case_pixels(results.folder.output.store).of(cases))
+            yield Strip(plan.trial_name(result.trial), pictures, captions)
+            if overlays := _with_saliency(results, result, cases, pictures):
+                yield Strip(
+                    "Where it looked (Grad-CAM): yellow counted most for the mistaken class", overlays, captions
+                )
+
+
+def _with_saliency(
+    results: Results, result: TrialResult, cases: np.ndarray, pictures: list[np.ndarray]
+) -> list[np.ndarray]:
+    """Empty unless the fit's worker made a map for each of these cases."""
+    entry = result.record and results.folder.output.store.read_for(result.record, "saliency", result.trial.fit)
+    if not entry or not np.array_equal(entry.arrays["cases"], cases):
+        return []
+    return [np.asarray(overlay(*pair)).transpose(2, 0, 1) for pair in zip(pictures, entry.arrays["maps"], strict=True)]
 
 
 def _names(results: Results, row: np.ndarray) -> str:

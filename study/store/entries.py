@@ -16,7 +16,7 @@ from study.store.filesystem import Files
 from study.store.npz import Entry, pack, unpack
 from study.store.records import Checkpoint, Progress, Record
 
-Kind = Literal["records", "weights", "pictures", "checkpoints", "progress", "splits"]
+Kind = Literal["records", "weights", "pictures", "saliency", "evaluations", "checkpoints", "progress", "splits"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
 NODE_DISK = "MEDSWEEP_NODE_DISK"
@@ -108,6 +108,11 @@ class Store:
             self.delete(kind, key)
             return None
         return entry
+
+    def read_for(self, record: Record, kind: Kind, key: str) -> Entry | None:
+        """An entry that was computed from a fit's weights, unless the fit has been trained again since."""
+        entry = self.read(kind, key)
+        return entry if entry and entry.metadata.get("stamp") == record.stamp else None
 
     def require(self, kind: Kind, key: str) -> Entry:
         if (entry := self.read(kind, key)) is None:

@@ -16,6 +16,7 @@ from study.plan.fit import Fit
 from study.store.entries import Store
 from study.store.filesystem import Unreachable
 from study.store.records import Checkpoint, Progress, Record
+from study.worker.explained_mistakes import explain_mistakes
 from study.worker.failures import cause_of, is_disk_full, is_out_of_memory, needs_new_process
 from study.worker.job import job_for
 from study.worker.memory import MemoryBudget
@@ -24,6 +25,7 @@ from study.worker.watchdog import Watch, Watchdog, watching
 from trainables.engine.lanes import default_lanes, run_in_lanes
 from trainables.engine.loop import Job, Outcome, Run
 from trainables.engine.runtime import Runtime, choose_runtime
+from trainables.method import Arrays
 
 _CHECKPOINT_OVERHEAD = 0.03
 _GUESSED_BYTES_PER_SECOND = 500e6
@@ -95,8 +97,8 @@ class Worker:
         if trained and self.writes and not self._done_elsewhere(fit):
             self._save(fit, *trained)
 
-    def _train(self, fit: Fit, watch: Watch) -> Generator[None, None, tuple[Outcome, Progress] | None]:
-        """Returns None if another process finishes the fit first."""
+    def _train(self, fit: Fit, watch: Watch) -> Generator[None, None, tuple[Outcome, Arrays, Progress] | None]:
+        """Returns its outcome, saliency maps and progress, or None if another process finishes the fit first."""
         store = self.store
         began = time.time()
         if self.writes:
@@ -149,7 +151,8 @@ class Worker:
         watch.allow_while_working(run)
         with exit_as_error():
             outcome = run.finish()
-        return outcome, progress()
+            saliency = explain_mistakes(run, outcome) if fit.explains and self.writes else {}
+        return outcome, saliency, progress()
 
     def _start_or_resume(self, fit: Fit) -> tuple[Run, float]:
         """The run, and the seconds that it has trained before. The number of threads affects rounding, so it stays."""
@@ -162,12 +165,14 @@ class Worker:
         run.restore(saved.position, saved.arrays)
         return run, saved.seconds
 
-    def _save(self, fit: Fit, outcome: Outcome, progress: Progress) -> None:
+    def _save(self, fit: Fit, outcome: Outcome, saliency: Arrays, progress: Progress) -> None:
         """The record comes last, since it marks the fit as finished."""
         stamp = digest(*outcome.outputs.values())
         weights_bytes = self.store.write("weights", fit.key, {"stamp": stamp}, outcome.weights)
         if outcome.pictures:
             self.store.write("pictures", fit.key, {}, outcome.pictures)
+        if saliency:
+            self.store.write("saliency", fit.key, {"stamp": stamp}, saliency)
         record = Record(
             **vars(progress),
             fit=asdict(fit),

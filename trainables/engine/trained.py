@@ -20,26 +20,29 @@ class TrainedNetwork:
 
     def __init__(self, method: type[Method], config: Config, task: Task, weights: Mapping[str, np.ndarray]) -> None:
         with RandomStreams("cpu", 0).active():
-            self._method = method(config, task)
-            self._method.load_weights({name: torch.from_numpy(value) for name, value in weights.items()})
-        self._method.eval()
+            self.method = method(config, task)
+            self.method.load_weights({name: torch.from_numpy(value) for name, value in weights.items()})
+        self.method.eval()
         self.move("cpu")
 
     def move(self, device: str) -> None:
-        self._runtime = choose_runtime(self._method.config, device)
-        self._method.to(device).to(memory_format=self._runtime.memory_format)
+        self._runtime = choose_runtime(self.method.config, device)
+        self.method.to(device).to(memory_format=self._runtime.memory_format)
+
+    def images(self, pixels: np.ndarray) -> torch.Tensor:
+        """The method's inputs, from (cases, channels, size, size) uint8."""
+        return as_images(torch.tensor(pixels, device=self._runtime.device), self._runtime)
 
     @torch.no_grad()
     def outputs(self, pixels: np.ndarray) -> np.ndarray:
-        """The float32 outputs that `Method.decide` takes, from (cases, channels, size, size) uint8."""
-        images = as_images(torch.tensor(pixels, device=self._runtime.device), self._runtime)
+        """The float32 outputs that `Method.decide` takes."""
         with full_float32():
-            return self._method.score(self._method.encode(images)).float().cpu().numpy()
+            return self.method.score(self.method.encode(self.images(pixels))).float().cpu().numpy()
 
     def probe(self) -> np.ndarray:
         """The outputs on two fixed test patterns. They change if the weights or the network's code do."""
-        size = self._method.config.image_size
-        channel, y, x = np.mgrid[: self._method.task.channels, :size, :size]
+        size = self.method.config.image_size
+        channel, y, x = np.mgrid[: self.method.task.channels, :size, :size]
         patterns = np.stack([(x + y) * 127 // size, (7 * x * x + 13 * y + 50 * channel) % 256])
         with RandomStreams("cpu", 0).active():
             return self.outputs(patterns.astype(np.uint8))

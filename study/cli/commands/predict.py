@@ -24,9 +24,13 @@ def command(
     windowed: Annotated[
         bool, typer.Option("--windowed", help="Files that are not in Hounsfield units show the model's CT window.")
     ] = False,
+    saliency: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Write a Grad-CAM picture of each image to this new folder.")
+    ] = None,
 ) -> None:
     """Score images with an exported model; if they have labels, report its metrics on them."""
-    from study.cli.scoring import predict_with_progress, show_outcome
+    from study.base.progress import progress_bar
+    from study.cli.scoring import show_outcome
     from study.errors import StudyError
     from study.export.images import find_images
     from study.export.model import Model
@@ -37,7 +41,9 @@ def command(
     elif as_json:
         raise StudyError("--json prints the metrics, so the table needs --to.")
     loaded = Model.load(model)
-    predictions = predict_with_progress(loaded, find_images(images, loaded.manifest), at_threshold, windowed)
+    found = find_images(images, loaded.manifest)
+    with progress_bar("Scoring", len(found.rows)) as advance:
+        predictions = loaded.predict(found, at_threshold, advance, windowed, saliency)
     if to is None:
         sys.stdout.write(predictions.csv())
     else:
