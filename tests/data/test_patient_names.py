@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from study.config.sections import DataSpec
-from study.data.patients.ids import canonical, joined
+from study.data.patients.ids import canonical, joined, no_ids
 from study.data.patients.resolve import read_paths
 
 PEOPLE = 24
@@ -102,6 +102,21 @@ TOGETHER = {
     "people's names": lambda p, n: f"{{m}}/{NAMES[p]}_{n}.png",
     "hospitals": lambda p, n: f"hospital_{p % 12}/{500 + p}/{n}.png",
     "accession numbers": lambda p, n: f"A{p:02}/{number(p, n // 2)}/{n}.png",
+    "PadChest": lambda p, n: f"{(4 * p + n) % 15}/2168401113{number(p, digits=26)}_0{n}-{number(p, n, digits=3)}.png",
+    "Messidor": lambda p, n: f"Base11/200510{p // 4 + 10}_{number(p, digits=5)}_0{n + 1}00_PP.tif",
+    "MIAS": lambda p, n: f"{{c}}/mdb{p:03}{'lr'[n]}{'lm'[p % 2]}.png" if n < 2 else None,
+    "views that run on": lambda p, n: f"{{c}}/{p:04}{['LCC', 'RCC', 'LMLO', 'RMLO'][n]}.png",
+    "numbers that run on": lambda p, n: f"{{c}}/s{p:02}v{n}.png",
+    "initials that run on": lambda p, n: f"{{c}}/{NAMES[p][:3]}{n}.png",
+    "visits first": lambda p, n: f"visit{n}/{p:03}.png",
+    "sequences first": lambda p, n: f"{['T1', 'T2', 'FLAIR', 'DWI'][n]}/{p:03}.png",
+    "a few slices first": lambda p, n: f"{{c}}/slice{n}_{p}.png",
+    "image first": lambda p, n: f"{{c}}/img{n}_case{p}.png",
+    "own number, then a code": lambda p, n: f"{{m}}/{4 * p + n:05}_K{p:03}.png",
+    "date, then a short id": lambda p, n: f"{{m}}/2019{n // 2 + 1:02}{p + 1:02}_{100 + p}_{n % 2}.png",
+    "numbered UIDs": lambda p, n: f"{{c}}/{uid(p)}.{n + 1}.png",
+    "Augmentor": lambda p, n: f"{{c}}/{f'a_original_{p}.jpg_{uuid.UUID(hexed(p, n))}' if n else p}.jpg",
+    "unknown edits in front": lambda p, n: f"{{c}}/{['', 'gamma_', 'elastic_', 'warp_'][n]}IMG{p:04}.jpg",
     "UUID folders": lambda p, n: f"{uuid.UUID(hexed(p))}/{uuid.UUID(hexed(p, n))}.png",
 }
 # Each gives the path of image n, in one of two classes that both count from one.
@@ -119,6 +134,9 @@ APART = {
     "BrEaST": lambda n: f"images/case{n:03}.png",
     "sets that count from one": lambda n: f"{['train', 'test'][n // 100]}/{{c}}/{n % 100 // 2}.png",
     "shards": lambda n: f"images_{n % 12:03}/{n}.png",
+    "buckets": lambda n: f"{hexed(n)[:2]}/{hexed(n)}.png",
+    "short hashes": lambda n: f"{{c}}/{hexed(n, length=6)}.png",
+    "age first": lambda n: f"{{c}}/age{20 + number(n) % 30}_{n}.png",
     "sources": lambda n: f"{{c}}/{NAMES[n % 5]}_{n // 10}.png",
     "ages": lambda n: f"{{c}}/{n}_{20 + number(n) % 30}_{'MF'[n % 3 % 2]}.png",
     "sizes": lambda n: f"{{c}}/{n}_{500 + n % 15}x512.png",
@@ -133,7 +151,7 @@ APART = {
 
 def groups(paths, labels, **keys):
     images, labels = pd.Series(paths, dtype="str"), pd.Series(labels, dtype="str")
-    hints = read_paths(images, labels, pd.Series(index=images.index, dtype="str"), DataSpec(name="-", **keys))
+    hints = read_paths(images, labels, no_ids(images.index), DataSpec(name="-", **keys), np.zeros(len(paths), bool))
     sets = joined(np.arange(len(images)), *(hints[key] for key in ("patient", "copies", "whole", "namesake")))
     return pd.factorize(sets)[0].tolist()
 
@@ -167,9 +185,25 @@ def test_a_few_patients_are_found_if_spelled_like_patients(scheme):
     assert groups(paths, labels) == patients
 
 
-@pytest.mark.parametrize("site", [lambda n: NAMES[n], lambda n: f"H{n:02}"])
+@pytest.mark.parametrize("site", [lambda n: NAMES[n], lambda n: f"H{n:02}", lambda n: 2005 + n])
 def test_many_sites_give_way_to_their_patients(site):
     paths, labels, patients = dataset(lambda p, n: f"{site(p // 5)}/{700 + p}_{n}.png", people=60)
+    assert groups(paths, labels) == patients
+
+
+def test_a_few_patients_who_are_named_unlike_the_rest_stay_together():
+    paths, labels, patients = dataset(lambda p, n: f"{{c}}/{NAMES[p] if p < 3 else p}_{n}.png")
+    assert groups(paths, labels) == patients
+
+
+def test_a_number_in_a_classs_name_is_no_part():
+    labels = ["COVID-19", "Normal"] * 48
+    paths = [f"{label}/{label}_{n % 24}_{n // 24}.png" for n, label in enumerate(labels)]
+    assert groups(paths, labels) == list(range(24)) * 4
+
+
+def test_classes_that_number_their_own_few_patients():
+    paths, labels, patients = dataset(lambda p, n: f"{{c}}/{{c}}_{p // 2 + 1}_{n}.png", people=12)
     assert groups(paths, labels) == patients
 
 

@@ -80,10 +80,17 @@ def test_a_few_folders_are_patients_only_if_they_look_like_ids():
         assert groups([f"a/{name}/{n}.png" for n, name in enumerate(names.split())], names.split(), True) == expected
 
 
-@pytest.mark.parametrize("pattern", [r"^k\d+_(\d+)", r"^[ab]/k\d+_(\d+)", r"x(\d+)|_(\d+)\.", r"_0*(\d+)\.png$"])
+@pytest.mark.parametrize(
+    "pattern", [r"^k\d+_(\d+)", r"^[ab]/k\d+_(\d+)", r"x(\d+)|_(\d+)\.", r"(k\d+)_(?P<patient>\d+)"]
+)
 def test_a_pattern_overrules_the_inference(pattern):
     paths = [f"{'ab'[n % 2]}/k{n % 12}_{p:0{1 + n % 2}}.png" for n, p in enumerate(PEOPLE)]
     assert groups(paths, pattern=pattern) == PEOPLE != groups(paths)
+
+
+def test_a_patterns_first_group_is_the_id_and_the_other_images_are_inferred():
+    paths = [f"a/n{p}_{['cc', 'mlo'][n % 2]}.png" for n, p in enumerate(PEOPLE)] + each("b/{p}_{n}.png")
+    assert groups(paths, pattern=r"^n(\d+)_(cc|mlo)") == PEOPLE + [p + 12 for p in PEOPLE]
 
 
 def test_none_turns_the_inference_off_and_keeps_what_is_stated():
@@ -113,6 +120,7 @@ HEADERS = {
     "an id for each site": {"patient": each("site {c}"), "study_uid": each("1.{p}")},
     "zeros at one site": {"patient": ["000000"] * 10 + each("7{p}")[10:], "study_uid": each("1.{p}")},
     "a dummy on most": {"patient": ["ANON1"] * 16 + each("7{p}")[16:], "study_uid": each("1.{p}")},
+    "a dummy on many": {"patient": ["ANON1"] * 10 + each("7{p}")[10:], "study_uid": each("1.{p}")},
     "a placeholder": {"patient": ["Anonymous"] * 4 + each("7{p}")[4:], "study_uid": each("1.{p}")},
 }
 

@@ -8,6 +8,7 @@ from study.data.survey import Survey
 
 _PLACEHOLDER = r"anon|anonymous|anonymi[sz]ed|unknown|none|null|na|dummy|removed|deidentified|noid|patient|patientid"
 _FILLER = r"0+|1{4,}|9{4,}|x{3,}|0?12345\d*"
+_WORD = r"\D*|(?:anon[a-z]*|dummy|test|site|hospital|cent(?:er|re))[-_ ^]?\d+"
 # An id on fewer studies than this is believed, whatever it looks like.
 _MANY = 5
 
@@ -50,5 +51,5 @@ def _is_dummy(ids: pd.Series, written: pd.Series, studies: pd.Series) -> pd.Seri
         return ids.notna()
     spans = distinct(studies, ids)
     is_filler = written.str.fullmatch(_FILLER, case=False) & (spans >= 3 * spans.groupby(ids).first().quantile(0.25))
-    is_word = ~written.str.contains(r"\d") & (spans > studies.nunique() / 4)
+    is_word = written.str.fullmatch(_WORD, case=False) & (spans > studies.nunique() / 4)
     return _holds_most(ids, studies) | ((spans >= _MANY) & (is_filler | is_word))

@@ -8,17 +8,21 @@ import numpy as np
 import pandas as pd
 
 from study.data.patients.ids import FEWEST_PATIENTS, distinct, is_shared, no_ids
-from study.data.patients.parts import levels, named_patient, without_sides
+from study.data.patients.parts import levels, named_patient, without_buckets, without_occasions, without_sides
 
 # Below this share of repeats, a part joins the few images that share it, and is not called a patient.
 _SOME = 0.1
 _MOST, _NEARLY_ALL = 0.5, 0.9
 # A site has at least this many patients on average. A patient usually has fewer studies.
 _PATIENTS_A_SITE = 4
+# No slice number or coordinate is as long as this.
+_UNIQUE_LENGTH = 8
+_YEAR_FOLDER = r"(?:199|20[0-3])\d/"
 _SPELLINGS = {
     "patient": "a part that is spelled like a patient's id",
     "word": "a repeated word",
-    "visit": "a repeated date or study",
+    "date": "a repeated date",
+    "visit": "a repeated study or scan",
 }
 
 
@@ -32,7 +36,7 @@ def infer_patients(paths: pd.Series, labels: pd.Series, folders: pd.Series, clas
     named = paths.map(named_patient).astype("str")
     if named.nunique() < 2:
         named = no_ids(paths.index)
-    plain = paths[named.isna()].map(without_sides).astype("str")
+    plain = without_buckets(paths[named.isna()]).map(without_sides).astype("str")
     files = pd.DataFrame({"path": plain, "label": labels, "folder": folders.str.casefold()}, index=plain.index)
     files["sided"] = _file_names(plain) != _file_names(paths[plain.index])
     search = _Search(files)
@@ -41,14 +45,30 @@ def infer_patients(paths: pd.Series, labels: pd.Series, folders: pd.Series, clas
     found = search.taken.reindex(paths.index)
     rule = found["rule"].mask(named.notna(), "an id that follows a word such as `patient` in the paths")
     patient = named.fillna(found["id"])
+    namesake = search.namesake.reindex(paths.index).fillna(_stragglers(paths, labels, patient))
     return pd.DataFrame(
         {
             "patient": patient,
             "rule": rule.where(patient.notna()),
             "spelled": named.notna() | (found["kind"] == "patient"),
-            "namesake": search.namesake.reindex(paths.index),
+            "namesake": namesake,
         }
     )
+
+
+def _stragglers(paths: pd.Series, labels: pd.Series, patients: pd.Series) -> pd.Series:
+    """Where most files have a patient, the others' paths less their last number, if few enough files share that."""
+    if patients.nunique() < FEWEST_PATIENTS or not _mostly(patients.notna()):
+        return no_ids(paths.index)
+    stems = (
+        paths[patients.isna()]
+        .map(without_sides)
+        .astype("str")
+        .str.replace(r"\d+[^\d/]*$", "", regex=True)
+        .reindex(paths.index)
+    )
+    limit = np.minimum(2 * patients.value_counts().max(), labels.map(labels.value_counts()) / 4)
+    return stems.where(stems.map(stems.value_counts()) <= limit)
 
 
 class _Search:
@@ -67,7 +87,7 @@ class _Search:
         for kind, inner in level.groupby(outer["kind"]):
             if _replaces(inner, outer.loc[inner.index], str(kind)):
                 self._take(inner)
-            elif kind == "visit" and _repeats_like_ids(inner) and (inner["kind"] == "long").mean() > _MOST:
+            elif kind in ("date", "visit") and _repeats_like_ids(inner) and _mostly(inner["kind"] == "long"):
                 self.taken.loc[inner.index, "kind"] = "long"  # The date holds whole ids, so nothing later is one.
         free = level[outer["kind"].isna()]
         numbered = self._numbered[free.index]
@@ -93,6 +113,8 @@ class _Search:
 
     def _take(self, level: pd.DataFrame) -> None:
         """Equal values are one patient in any folder, since a patient's images may be in several classes."""
+        if level["name"].str.fullmatch(_YEAR_FOLDER).all():
+            level = level.assign(kind="date")
         ids = level["value"]
         short = level[level["kind"] == "code"]
         if len(short):
@@ -123,7 +145,10 @@ def _after(level: pd.DataFrame) -> pd.Series:
 def _may_be_ids(level: pd.DataFrame) -> pd.Series:
     values, kind = level["value"], level["kind"]
     is_piece = (kind == "piece") & _before(level).str.contains(r"\d")
-    if values[~is_piece].nunique() >= FEWEST_PATIENTS and not _is_class(level):
+    count = values[~is_piece].nunique()
+    if FEWEST_PATIENTS / 2 <= count < FEWEST_PATIENTS:
+        count = (_own_numbering(level) + values)[~is_piece].nunique()
+    if count >= FEWEST_PATIENTS and not _is_class(level):
         return ~is_piece
     in_patient_folder = (kind == "code") & (level["name"] == level["folder"] + "/")
     is_spelled = (kind == "patient") | in_patient_folder
@@ -152,11 +177,13 @@ def _is_source(level: pd.DataFrame) -> pd.Series:
 
 def _is_repeated(level: pd.DataFrame) -> pd.Series:
     """A running number repeats too, but only in other folders or after other words, and nothing varies beside it."""
-    values, before = level["value"], _before(level)
+    values, before, is_id = level["value"], _before(level), level["kind"].isin(["patient", "long"])
     folders = [path[:offset] for path, offset in zip(level["path"].tolist(), level["offset"].tolist(), strict=True)]
-    in_one_place = is_shared(values, before, pd.Series(folders, level.index, dtype="str"), level["label"])
+    uncounted = before.mask(is_id, before.str.replace(r"\d", "", regex=True))  # As in `img2_case17`.
+    places = pd.Series(folders, level.index, dtype="str") + uncounted
+    in_one_place = is_shared(values, places.map({p: without_occasions(p) for p in places.unique()}), level["label"])
     with_other_endings = ~level["last"] & (distinct(_after(level), values, before) > 1)
-    is_telling = level["sided"] | (~level["last"] & level["kind"].isin(["patient", "long"]))
+    is_telling = level["sided"] | (~level["last"] & is_id)
     return in_one_place | with_other_endings | (is_telling & is_shared(values))
 
 
@@ -175,21 +202,23 @@ def _purity(values: pd.Series, labels: pd.Series) -> float:
     return float((distinct(labels, values)[shared] == 1).mean()) if shared.any() else 1.0
 
 
-def _repeats_like_ids(level: pd.DataFrame) -> bool:
-    is_spelled = (level["kind"] == "patient").mean() > _MOST
+def _repeats_like_ids(level: pd.DataFrame, share: float = _MOST) -> bool:
+    is_spelled = _mostly(level["kind"] == "patient")
     return bool(
         level["value"].nunique() >= (2 if is_spelled else FEWEST_PATIENTS)
-        and level["kind"].isin(["patient", "long", "code"]).mean() > _MOST
-        and is_shared(level["value"]).mean() >= _MOST
+        and _mostly(level["kind"].isin(["patient", "long", "code"]))
+        and is_shared(level["value"]).mean() >= share
     )
 
 
 def _follows_a_number(level: pd.DataFrame) -> bool:
     """Whether this is the patient, after each file's own number. It may as well be an age, a size or a visit."""
-    if not _repeats_like_ids(level) or _is_class(level):
+    if not _repeats_like_ids(level, _SOME) or _is_class(level):
         return False
-    values, labels = level["value"], level["label"]
-    if level["kind"].isin(["patient", "long"]).mean() > _MOST:
+    values, labels, text = level["value"], level["label"], level["text"]
+    # Ages and sizes have neither leading zeros nor letters among three digits.
+    is_code = text.str.contains(r"\D.*\d.*\d\d") | (~level["last"] & text.str.match(r"0\d").any())
+    if _mostly(level["kind"].isin(["patient", "long"]) | is_code):
         return values.nunique() >= FEWEST_PATIENTS or _purity(values, labels) > _NEARLY_ALL
     is_even = values.value_counts().iloc[0] < len(level) / 4
     return bool(is_even and labels.nunique() > 1 and _purity(values, labels) > _NEARLY_ALL)
@@ -197,29 +226,38 @@ def _follows_a_number(level: pd.DataFrame) -> bool:
 
 def _replaces(inner: pd.DataFrame, outer: pd.DataFrame, kind: str) -> bool:
     """Whether the inner part is the patient, and not the outer one that was taken for it."""
-    if _is_bucket(inner["text"], outer["text"]):
-        return True
-    if kind in ("patient", "long") or not _repeats_like_ids(inner):
+    if kind in ("patient", "long") or not _repeats_like_ids(inner, _SOME):
         return False
+    if (distinct(outer["id"], inner["value"]) > 1).mean() >= _SOME:
+        return _outweighs(inner, outer, kind)
+    # Each lies under one parent, so the outer part is safe. It is left only if it looks like a site.
+    if kind != "date" and not _repeats_like_ids(inner):
+        return False
+    parents = outer["id"].nunique()
+    each = inner["value"].nunique() / parents
+    if _mostly(inner["kind"] == "patient"):
+        return each > 1
+    is_id = kind == "visit" or (kind == "code" and _mostly(outer["text"].str.isdigit()) and parents >= FEWEST_PATIENTS)
+    return not is_id and each >= _PATIENTS_A_SITE
+
+
+def _outweighs(inner: pd.DataFrame, outer: pd.DataFrame, kind: str) -> bool:
+    """The inner values recur under several outer ones, so one of the two parts is a view, a date or a slice."""
     values, parents, labels = inner["value"], outer["id"], inner["label"]
-    is_spelled = (inner["kind"] == "patient").mean() > _MOST
-    is_number = outer["text"].str.isdigit().mean() > _MOST
-    if (distinct(parents, values) > 1).mean() < _SOME:
-        # Each lies under one parent, so the outer part is safe. It is left only if it looks like a site.
-        each = values.nunique() / parents.nunique()
-        may_be_site = kind in ("word", "code") and (not is_number or parents.nunique() < FEWEST_PATIENTS)
-        return each > 1 if is_spelled else may_be_site and each >= _PATIENTS_A_SITE
-    # The parts cross, so one of them is a view, a date or a slice.
+    is_counter = kind == "code" and _mostly(parents.str.len() <= 3)
+    if is_counter and _mostly(values.str.len() >= _UNIQUE_LENGTH):
+        return True
+    # A counter starts anew on each date, so its commonest value is on most of them.
+    if kind == "date" and not inner["last"].any() and distinct(parents, values).max() < parents.nunique() / 2:
+        return True
+    if not _repeats_like_ids(inner):
+        return False
     is_purer = _purity(values, labels) > _purity(parents, labels) + _MOST / 2
-    is_long = (values.str.len() >= 4).mean() > _MOST
     if kind == "code":
-        return is_purer and (is_spelled or is_long) and (parents.str.len() <= 3).mean() > _MOST
-    is_id = is_spelled or (inner["kind"] == "long").mean() > _MOST
-    return is_purer or (is_id and values.nunique() >= FEWEST_PATIENTS and kind != "word")
+        return is_counter and is_purer and _mostly((inner["kind"] == "patient") | (values.str.len() >= 4))
+    is_id = _mostly(inner["kind"].isin(["patient", "long"])) and values.nunique() >= FEWEST_PATIENTS
+    return is_purer or (is_id and kind != "word")
 
 
-def _is_bucket(inner: pd.Series, outer: pd.Series) -> bool:
-    """Large archives file their ids under the first few characters, as in `p10/p10000032`."""
-    pairs = zip(inner.tolist(), outer.tolist(), strict=True)
-    starts = [2 <= len(start) <= 3 and len(text) > len(start) + 3 and text.startswith(start) for text, start in pairs]
-    return bool(np.mean(starts) > _NEARLY_ALL)
+def _mostly(mask: pd.Series) -> bool:
+    return bool(mask.mean() > _MOST)

@@ -1,7 +1,7 @@
 """Cuts paths into words and numbers, and tells from its spelling what each may stand for."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -10,22 +10,28 @@ import pandas as pd
 from study.data.patients.ids import canonical
 from study.data.readers.image_list import side_of
 
-Kind = Literal["patient", "long", "code", "word", "visit", "piece", "batch"]
+Kind = Literal["patient", "long", "code", "word", "date", "visit", "piece", "batch"]
 
 PIECES = "slice|frame|patch|tile|cell|roi"
 _PATIENTS = "patient|person|subject|subj|participant|paciente|donor|volunteer|mrn|pid"
 # These may also be a page, a part or a patch, so they count only where the place in the path agrees.
 _MAYBE_PATIENTS = "pat|pt|p|sub|case|id"
-_VISITS = "study|series|scan|exam|visit|session|ses|view|day|week|month|time|tp|run|seq|zoom|mag|level|page"
-_SOURCES = "site|hospital|cent(?:er|re)|source|dataset|cohort|fold|class|grade|stage|label"
+_OCCASIONS = "visit|session|ses|view|day|week|month|time(?:point)?|tp|zoom|mag"
+_VISITS = f"{_OCCASIONS}|study|series|scan|exam|run|seq|level|page"
+_SOURCES = "site|hospital|cent(?:er|re)|source|dataset|cohort|fold|class|grade|stage|label|age"
 _FOLDERS = "images|batch|part|set|subset|shard|chunk|folder|disk|split"
-_SIDES = "left|right|od|os|l|r"
-_VIEWS = "[lr]?cc|[lr]?mlo|ap|pa|lat|lateral|frontal|axial|coronal|sagittal|t[12]w|t1ce|flair|pre|post|before|after"
+_SIDES = "left|right|od|os|le|re|l|r"
+_VIEWS = (
+    "[lr]?cc|[lr]?mlo|ap|pa|lat|lateral|frontal|axial|coronal|sagittal|t[12](?:w|ce?|(?=/))|flair|dwi|adc|arterial|venous"
+    "|pre|post|before|after|baseline|follow[-_ ]?up|clinical|dermoscop(?:y|ic)"
+)
 
 _START, _END, _LETTER = r"(?<![^\W_])", r"(?![^\W_])", r"[^\W\d_]"
 _SIDE_OR_VIEW = re.compile(
     rf"{_START}(?:{_SIDES}|{_VIEWS}){_END}|(?<=\d)(?:{_SIDES}){_END}|{_START}(?:{_SIDES})(?=\d+{_END})"
 )
+_OCCASION = re.compile(rf"{_START}(?:(?:{_OCCASIONS}|{PIECES}|image|img)[-_ ]?\d+|\d+x|[tv]\d){_END}")
+_BUCKET = re.compile(r"(?<![^/])([^\W_]{1,3})/(?=\1[^\W_]{4})")
 _NAMED_PATIENT = re.compile(
     rf"(?<!{_LETTER})(?:{_PATIENTS})(?:[-_ ]?(?:id|no|nr|number))?"
     rf"(?:[-_ (#.]*(?:(?=\d*[a-f])(?=[a-f]*\d)[a-f\d]{{6,}}{_END}|[a-z]{{0,3}}\d+)|[-_ ][a-z]{_END})"
@@ -33,34 +39,41 @@ _NAMED_PATIENT = re.compile(
 )
 _DATE = r"(?:19|20)\d\d(?P<gap>[-_.]?)(?:0[1-9]|1[0-2])(?P=gap)(?:0[1-9]|[12]\d|3[01])"
 _TIME = r"[-_ t]?[0-2]\d[-_.]?[0-5]\d[-_.]?[0-5]\d"
-# Letters and digits that run on are one code, as in a hash, unless what follows the number is a known word.
 _NUMBER_ENDS = rf"(?={_END}|[a-z]{_END}|{PIECES}|{_VISITS}|left|right|image|img)"
 _PART = re.compile(
     rf"(?P<uuid>[a-f\d]{{8}}(?:-[a-f\d]{{4}}){{3}}-[a-f\d]{{12}})"
-    rf"|(?P<uid>\d+(?:\.\d+){{5,}})"
+    rf"|(?P<uid>\d+(?:\.\d+){{4,}}\.\d{{5,}}|\d+(?:\.\d+){{5,}})"
     rf"|(?P<date>{_DATE})(?:{_TIME})?{_END}"
     rf"|(?P<patient>(?:{_MAYBE_PATIENTS})[-_ ]?\d+)(?:{_NUMBER_ENDS}|(?=[a-z]\d{{1,3}}{_END}))"
     rf"|(?P<piece>(?:{PIECES}|row|col|idx|[xyz])[-_ =]?\d+){_NUMBER_ENDS}"
     rf"|(?P<visit>(?:{_VISITS})[-_ ]?\d+|\d+x\d*){_END}"
     rf"|(?P<source>(?:{_SOURCES})[-_ ]?\d{{1,3}}){_END}"
     rf"|(?P<folder>^(?:{_FOLDERS})[-_ ]?\d{{1,3}}/)"
-    rf"|(?P<code>{_LETTER}*\d+{_NUMBER_ENDS}|{_LETTER}*\d[^\W_]*)"
+    rf"|(?P<code>{_LETTER}*\d+{_NUMBER_ENDS})"
+    rf"|(?P<run>{_LETTER}*\d[^\W_]*)"
     rf"|(?P<word>{_LETTER}+)"
 )
+_RUN = re.compile(rf"{_START}{_LETTER}*\d+{_LETTER}[^\W_]*")
+_RUN_PART = re.compile(rf"(?P<patient>(?:{_MAYBE_PATIENTS})\d+)|(?P<code>{_LETTER}*\d+)|(?P<word>{_LETTER}+)")
+_INITIALS = re.compile(rf"({_LETTER}{{2,}})\d{{1,3}}")
 _KINDS: dict[str, Kind] = {
     "uuid": "long",
     "uid": "visit",
-    "date": "visit",
+    "date": "date",
     "patient": "patient",
     "piece": "piece",
     "visit": "visit",
     "source": "batch",
     "folder": "batch",
     "code": "code",
+    "run": "code",
     "word": "word",
 }
+_NAME = re.compile(r"[^/]+/?")
 _LONG = re.compile(r"(?:\D*\d){5}|(?=.*\d)[a-f\d]{8}")
 _NUMBER_SLOT = 1000
+# Hashes of four characters or more have no shape as common as this.
+_COMMON_SHAPE = 0.05
 
 
 class Part(NamedTuple):
@@ -78,6 +91,17 @@ def without_sides(path: str) -> str:
     return _SIDE_OR_VIEW.sub("", path)
 
 
+def without_occasions(path: str) -> str:
+    """Less its numbered visits, zooms and slices."""
+    return _OCCASION.sub("", path)
+
+
+def without_buckets(paths: pd.Series) -> pd.Series:
+    """Large archives file each id under its first few characters, as in `p10/p10000032`."""
+    shorter = paths.map(lambda path: _BUCKET.sub("", path)).astype("str")
+    return shorter if (shorter != paths).all() else paths
+
+
 def named_patient(path: str) -> str | None:
     """The innermost id that says what it is, such as `patient_004`."""
     found = _NAMED_PATIENT.findall(path)
@@ -91,15 +115,12 @@ def levels(paths: pd.Series, classes: set[str]) -> Iterator[pd.DataFrame]:
     A table is indexed as `paths` is. It has the fields of `Part`; `offset`, the place of the name in the path; and
     `last`, true if no other part follows.
     """
-    ignored = classes | {word for name in classes for word in re.findall(rf"{_LETTER}+", name)}
-    known: dict[str, list[Part]] = {}
+    names = {name for path in paths.tolist() for name in _NAME.findall(path)}
+    cutter = _Cutter(names, classes)
+    known = {name: cutter.parts(name) for name in names}
     slots: dict[tuple[int, int], list[tuple[int, Part, int, bool]]] = defaultdict(list)
     for row, path in zip(paths.index.tolist(), paths.tolist(), strict=True):
-        placed: list[tuple[Part, int]] = []
-        for name in re.finditer(r"[^/]+/?", path):
-            if name[0] not in known:
-                known[name[0]] = _parts(name[0], ignored)
-            placed += ((part, name.start()) for part in known[name[0]])
+        placed = [(part, name.start()) for name in _NAME.finditer(path) for part in known[name[0]]]
         numbers = words = 0
         for place, (part, offset) in enumerate(placed, 1):
             is_word = part.kind == "word"
@@ -111,20 +132,48 @@ def levels(paths: pd.Series, classes: set[str]) -> Iterator[pd.DataFrame]:
             yield pd.DataFrame(list(parts), index=list(rows)).assign(offset=list(offsets), last=list(last))
 
 
-def _parts(name: str, ignored: set[str]) -> list[Part]:
-    """A folder's name ends in a slash."""
-    bare = name.removesuffix("/")
-    if bare != name and (side_of(bare) or (bare in ignored and not bare.isdigit())):
-        return []
-    parts = []
-    for match in _PART.finditer(name):
-        group = match.lastgroup or "word"
-        text, kind = match[group], _KINDS[group]
-        if kind == "code" and _LONG.match(text):
-            kind = "long"
-        if kind != "batch" and not (kind == "word" and text in ignored):
-            parts.append(Part(text if kind == "word" else _value(text), kind, text, name, match.start()))
-    return parts
+class _Cutter:
+    """Cuts one dataset's names into parts, and passes over the names of its classes."""
+
+    def __init__(self, names: set[str], classes: set[str]) -> None:
+        self._ignored = classes | {word for name in classes for word in re.findall(rf"{_LETTER}+", name)}
+        # The 19 in `covid-19_4_1` would put that class's numbers out of step with the others'.
+        numbered = (re.findall(rf"{_LETTER}+|\d+", name) for name in classes if re.match(rf"{_LETTER}.*\d", name))
+        spellings = sorted(("[-_ ]?".join(words) for words in numbered), key=len, reverse=True)
+        self._numbered_class = re.compile(rf"{_START}(?:{'|'.join(spellings) or '(?!)'}){_END}")
+        shapes = Counter(map(_shape, {run for name in names for run in _RUN.findall(name)}))
+        common = max(3, _COMMON_SHAPE * shapes.total())
+        self._shapes = {shape for shape, count in shapes.items() if count >= common}
+
+    def parts(self, name: str) -> list[Part]:
+        """A folder's name ends in a slash."""
+        bare = name.removesuffix("/")
+        if bare != name and (side_of(bare) or (bare in self._ignored and not bare.isdigit())):
+            return []
+        parts = []
+        for match in self._matches(self._numbered_class.sub(lambda found: " " * len(found[0]), name)):
+            group = match.lastgroup or "word"
+            text, kind, start = match[group], _KINDS[group], match.start()
+            if kind == "code" and _LONG.match(text):
+                kind = "long"
+            if kind == "code" and (initials := _INITIALS.fullmatch(text)):
+                parts.append(Part(initials[1], "word", initials[1], name, start))
+            parts.append(Part(text if kind == "word" else _value(text), kind, text, name, start))
+        return [
+            part for part in parts if part.kind != "batch" and (part.kind != "word" or part.text not in self._ignored)
+        ]
+
+    def _matches(self, name: str) -> Iterator[re.Match[str]]:
+        """Letters and digits that run on are one code, as a hash is, unless many have their shape, as `s02v1` may."""
+        for match in _PART.finditer(name):
+            if match.lastgroup == "run" and _shape(match[0]) in self._shapes:
+                yield from _RUN_PART.finditer(name, *match.span())
+            else:
+                yield match
+
+
+def _shape(text: str) -> str:
+    return re.sub(r"\d+", "0", text)
 
 
 def _value(text: str) -> str:

@@ -46,5 +46,6 @@ def _find(expression: re.Pattern[str], image: str) -> str | None:
     starts = range(len(names))
     for start in starts if "/" in expression.pattern else reversed(starts):
         if (match := expression.search("/".join(names[start:]))) and any(match.groups()):
-            return "-".join(filter(None, match.groups()))
+            # Further groups are likelier alternatives, as in `(left|right)`, than more of the id.
+            return match.groupdict().get("patient") or next(filter(None, match.groups()))
     return None

@@ -47,7 +47,7 @@ def find_patients(images: pd.DataFrame, survey: Survey, spec: DataSpec, from_fol
     matched = nobody if pattern is None or is_off(pattern) else patients_by_pattern(pattern, images["image"])
     written = listed.fillna(matched)
     stated = [canonical_ids(listed), canonical_ids(matched)]
-    hints = read_paths(images["image"], images["label"], folders, spec)
+    hints = read_paths(images["image"], images["label"], folders, spec, matched.notna().to_numpy())
     headers, dummies = header_ids(survey, stated[0].fillna(stated[1]).fillna(hints["folder"]))
     issued = with_issuer(headers["patient"], headers["issuer"])
     inferred = hints["patient"].where(_is_needed(hints, stated[0], issued))
@@ -91,24 +91,30 @@ def find_patients(images: pd.DataFrame, survey: Survey, spec: DataSpec, from_fol
     return Patients(ids, related, hints["copies"], shareable, flagged)
 
 
-def read_paths(images: pd.Series, labels: pd.Series, folders: pd.Series, spec: DataSpec) -> pd.DataFrame:
-    """What the paths alone say: the columns of `infer_patients`, and the keys `copies`, `whole` and `folder`."""
+def read_paths(
+    images: pd.Series, labels: pd.Series, folders: pd.Series, spec: DataSpec, matched: np.ndarray
+) -> pd.DataFrame:
+    """What the paths alone say: the columns of `infer_patients`, and the keys `copies`, `whole` and `folder`.
+
+    No patient is inferred for the images that the user's pattern has `matched`.
+    """
     nobody = no_ids(images.index)
     hints = pd.DataFrame(dict.fromkeys(("patient", "rule", "namesake", "copies", "whole", "folder"), nobody))
     hints["spelled"] = False
     if is_off(spec.patient_pattern):
         return hints
     paths, hints["copies"] = originals(plain_paths(images), labels)
-    if spec.patient_pattern is not None:
+    if matched.all():
         return hints
     classes = {name.casefold() for label in (*labels.unique(), *spec.rename) for name in label.split("|")}
     # Copies would make each original's running number look like a repeated one.
     first = joined(np.arange(len(images)), hints["copies"])
-    once = np.unique(first)
+    once = np.unique(first[~matched])
     found = infer_patients(paths[once], labels[once], folders[once], classes)
-    hints[found.columns] = found.loc[first].reset_index(drop=True)
-    hints["whole"] = wholes(paths, labels)
-    hints["folder"] = _patient_folders(canonical_ids(folders), hints["patient"])
+    hints[found.columns] = found.loc[first[~matched]].set_axis(images.index[~matched])
+    hints["spelled"] = hints["spelled"].fillna(False).astype(bool)
+    hints["whole"] = wholes(paths, labels).mask(matched)
+    hints["folder"] = _patient_folders(canonical_ids(folders).mask(matched), hints["patient"])
     return hints
 
 

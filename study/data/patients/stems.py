@@ -22,6 +22,7 @@ _EDITED_END = re.compile(
 )
 # In `aug_12_4821` the first number may be the original's, so a number goes only if a word follows it.
 _EDITED_START = re.compile(rf"^(?:(?:{_EDITS})(?:[-_ ]?\d{{1,3}}[-_ ]+(?=[a-z])|\d{{0,3}}[-_ ]+))+")
+_AUGMENTOR = re.compile(r"^.*_original_(.+)\.\w{3,4}_[a-f\d-]{36}$")
 _WHOLE = re.compile(rf"(.*[^\W_][^/]*?)(?<![a-z/])(?:{PIECES})[-_ ]?\d[^/]*")
 _FEWEST_ORIGINALS = 5
 
@@ -37,7 +38,10 @@ def originals(paths: pd.Series, labels: pd.Series) -> tuple[pd.Series, pd.Series
     split = [path.rpartition("/") for path in paths.tolist()]
     folders = pd.Series([folder for folder, _, _ in split], paths.index, dtype="str")
     names = pd.Series([name for _, _, name in split], paths.index, dtype="str")
-    stems = names.map(lambda name: _EDITED_START.sub("", _EDITED_END.sub("", name)) or name)
+    stems = names.map(lambda name: _EDITED_START.sub("", _EDITED_END.sub("", _AUGMENTOR.sub(r"\1", name))) or name)
+    # Any word in front of another file's whole name may be an edit's, as in `elastic_img12`.
+    rest = stems.str.replace(r"^[a-z]+[-_ ]+([a-z].*\d)", r"\1", regex=True)
+    stems = stems.mask((labels + "/" + rest).isin(labels + "/" + names), rest)
     unedited = folders.map({folder: _without(folder, sides=False) for folder in folders.unique()})
     anywhere = folders.map({folder: _without(folder, sides=True) for folder in folders.unique()})
     is_edited = (stems != names) | (unedited != folders)
