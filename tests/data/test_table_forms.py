@@ -97,6 +97,15 @@ def test_tables_are_not_joined_on_what_matches_by_chance(flat, heading):
     assert read(root, "patient")[1] == [None] * COUNT
 
 
+def test_a_shared_column_counts_before_numbers_that_match_folders(tmp_path):
+    tables = {
+        "labels.csv": lines("image,label,exam_id", "{image},{label},E{n}"),
+        "exams.csv": lines("exam_id,patient_id", "E{n},{p}"),
+    }
+    root = write_files(tmp_path, lines("", "{n}/{image}.png"), tables)
+    assert read(root, "patient")[1] == [name[1:] for name in PATIENTS]
+
+
 def test_a_compressed_table(foldered):
     root, packed = foldered({}), gzip.compress("\n".join(lines("image,patient", "{image},{patient}")).encode())
     (root / "meta.csv.gz").write_bytes(packed)

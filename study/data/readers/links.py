@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Literal
 
 from study.data.readers.columns import Table, cell, is_file_name, known
@@ -62,6 +62,8 @@ class Link:
 
 def link_tables(tables: list[Table], locator: Locator) -> list[Link]:
     links = [link for table in tables if (link := _direct(table, locator))]
+    by_file = [link for link in links if link.by == "file"]
+    links = [link if link.by == "file" else _finer(link, _by_key(link.table, by_file)) for link in links]
     waiting = [table for table in tables if all(link.table is not table for link in links)]
     # In rounds, so that a table of patients is reached through a table of examinations.
     while joined := [link for table in waiting if (link := _by_key(table, links))]:
@@ -70,9 +72,16 @@ def link_tables(tables: list[Table], locator: Locator) -> list[Link]:
     return links
 
 
+def _finer(by_folder: Link, by_key: Link | None) -> Link:
+    """A table of examinations also has patients' numbers, which can match folders of something else by chance."""
+    table = by_folder.table
+    return by_key if by_key and len(table.values(by_key.place)) > len(table.values(by_folder.place)) else by_folder
+
+
 def _direct(table: Table, locator: Locator) -> Link | None:
     """By the column that is headed as images are, unless it names none and another does."""
 
+    @cache
     def files(name: str, side: str | None = None, label: str = "") -> list[str]:
         return locator.files(name, table.file, side, label)
 
