@@ -36,10 +36,11 @@ _TUNE = {
 class Driver:
     """`hardware` describes what Ray has found, once it has. `say` is told why nothing trains, if that is so."""
 
-    def __init__(self, child: Child, log: Path, say: Callable[[str], None]) -> None:
+    def __init__(self, child: Child, folder: StudyFolder, log: Path, say: Callable[[str], None]) -> None:
         self._say = say
         self._waiting_for: str | None = None
         self._child = child
+        self._folder = folder
         self._log = log
         self._open_orders = 0
         self._answer: Any = None
@@ -64,7 +65,9 @@ class Driver:
             match message:
                 case Refusal(reason):
                     raise StudyError(reason)
-                case Hardware(description):
+                case Hardware(description, cpus, gpus):
+                    if description != self.hardware:
+                        self._folder.save_hardware(cpus, gpus)
                     self.hardware = description
                     self._waiting_for = None
                 case Waiting(reason) if reason != self._waiting_for:
@@ -109,6 +112,6 @@ def start_driver(
         log = folder.path / "ray.log"
         child = Child(driver_main, arguments, log, variables)
         try:
-            yield Driver(child, log, say)
+            yield Driver(child, folder, log, say)
         finally:
             child.end(patience=20)

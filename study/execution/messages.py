@@ -47,6 +47,8 @@ class Hardware:
     """From the driver: the nodes that train."""
 
     description: str
+    cpus: int
+    gpus: int
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,8 @@ def watching_nodes(cluster: Growing, tell: Callable[[Notice], None]) -> Iterator
         if any(map(cluster.request.slots, live)):
             last_had_worker = time.monotonic()
             growth = f", growing to {describe(cluster.nodes)}" if len(cluster.nodes) > len(live) else ""
-            tell(Hardware(describe(live) + growth))
+            cpus, gpus = sum(node.cpus for node in live), sum(node.gpus for node in live)
+            tell(Hardware(describe(live) + growth, cpus, gpus))
         else:
             tell(_no_worker(last_had_worker))
 

@@ -1,13 +1,15 @@
 """Refuses an output folder in which results would land in the data, or replace a user's files."""
 
+import re
 from pathlib import Path
 
 from study.errors import StudyError
 from study.store.output import StudyFolder
-from study.store.result_files import PLAN, PLAN_TABLES, SOURCE, TRIALS
+from study.store.result_files import HARDWARE, PLAN, PLAN_TABLES, SOURCE, TRIALS
 
 # What can be in a study's folder before its plan is.
-_FIRST_FILES = {*PLAN_TABLES, "ray.log", "optuna.db", "search.json"}
+_FIRST_FILES = {*PLAN_TABLES, "optuna.db", "search.json", HARDWARE}
+_LOG = re.compile(r"(ray|slurm-\d+)\.log")
 
 
 def check_destination(folder: StudyFolder, data: Path | None) -> None:
@@ -17,7 +19,7 @@ def check_destination(folder: StudyFolder, data: Path | None) -> None:
         is_part_of_data = _visible(out) and not (out / "store").is_dir()
         if out == data.resolve() or is_part_of_data:
             raise StudyError(f"Results cannot go among the data in {out}; give --out a folder of their own.")
-    names = _visible(folder.path)
+    names = {name for name in _visible(folder.path) if not _LOG.fullmatch(name)}
     is_ours = SOURCE in names or (PLAN in names and names & {*PLAN_TABLES, TRIALS})
     if folder.path.is_file() or (names - _FIRST_FILES and not is_ours):
         raise StudyError(

@@ -19,6 +19,7 @@ from study.report.write import results_lock, write_index
 from study.store.output import StudyFolder
 from study.store.result_files import (
     EARLIER,
+    HARDWARE,
     PLAN,
     PLAN_TABLES,
     SEARCH_TABLES,
@@ -118,7 +119,7 @@ def _copy_results(current: Path, copy: Path) -> None:
     """Going by the suffix also finds the results of a folder that has lost its list of them."""
     found = (path.name for path in current.glob("[!.]*") if path.suffix in _RESULT_SUFFIXES)
     figures = (f"figures/{path.name}" for path in current.glob("figures/[!.]*"))
-    for name in {*found, *figures, *Written.load(current).files, WRITTEN} - {"mlflow.json"}:
+    for name in {*found, *figures, *Written.load(current).files, WRITTEN} - {"mlflow.json", HARDWARE}:
         if (current / name).is_file():
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(current / name, copy / name)

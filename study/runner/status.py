@@ -27,6 +27,7 @@ class StudyStatus:
     """`trials` has a count for each status, `done` the share of the work, and `fits` those begun but not finished.
 
     `searched` counts the ended trials of a search that is under way. The rest then describes the plan before it.
+    `cpus` and `gpus` are those that the latest run could use.
     """
 
     study: str
@@ -36,6 +37,8 @@ class StudyStatus:
     done: float
     fits: list[FitStatus]
     searched: int | None
+    cpus: int | None
+    gpus: int | None
 
     def lines(self) -> list[str]:
         others = "".join(f", {count:,} {name}" for name, count in self.trials.items() if count and name != "finished")
@@ -82,4 +85,6 @@ def status_of(folder: StudyFolder) -> StudyStatus:
         done=sum(plan.fits[key].work * fit.done for key, fit in fits.items()) / (work or 1),
         fits=[fit for fit in fits.values() if fit.status not in ("finished", "pending")],
         searched=sum(a.status != "running" for a in Journal.load(folder).attempts) if folder.is_searching else None,
+        cpus=folder.hardware().get("cpus"),
+        gpus=folder.hardware().get("gpus"),
     )

@@ -15,7 +15,7 @@ from study.errors import StudyError, suggestion
 from study.store.entries import Store
 from study.store.filesystem import Files, is_remote
 from study.store.locks import Heartbeats, is_locked, locked
-from study.store.result_files import PLAN, SEARCH_PLAN
+from study.store.result_files import HARDWARE, PLAN, SEARCH_PLAN
 from study.store.sources import folder_of, free_folder, read_source
 from study.store.working_copy import WorkingCopy
 
@@ -180,14 +180,24 @@ class StudyFolder:
 
     def mlflow_ids(self) -> dict[str, Any]:
         """What `save_mlflow_ids` last saved. It is empty if the file is lost, and the mirror then writes it again."""
-        try:
-            return json.loads((self.path / "mlflow.json").read_bytes())
-        except (FileNotFoundError, ValueError):
-            return {}
+        return self._read("mlflow.json")
 
     def mlflow_runs(self) -> dict[str, str]:
         """MLflow's run id for each trial that it has."""
         return self.mlflow_ids().get("runs", {})
+
+    def save_hardware(self, cpus: int, gpus: int) -> None:
+        write_text(self.path / HARDWARE, json.dumps({"cpus": cpus, "gpus": gpus}))
+
+    def hardware(self) -> dict[str, int]:
+        """The `cpus` and `gpus` that the latest run to start Ray could use. It is empty if none has."""
+        return self._read(HARDWARE)
+
+    def _read(self, name: str) -> dict[str, Any]:
+        try:
+            return json.loads((self.path / name).read_bytes())
+        except (FileNotFoundError, ValueError):
+            return {}
 
     @contextlib.contextmanager
     def running(self, on_wait: Callable[[], None]) -> Iterator[None]:

@@ -10,6 +10,7 @@ PLAN = "plan.json"
 # What a running search needs in the store. The plan itself goes on describing the last results.
 SEARCH_PLAN = ".search-plan.json"
 SOURCE = "source.json"
+HARDWARE = "hardware.json"
 EARLIER = "earlier"
 # These are saved with the plan, and the tables are made from them.
 PLAN_TABLES = ("images.parquet", "splits.parquet")

@@ -1,6 +1,7 @@
 """No run, report or clean overwrites results, data or a user's files."""
 
 import os
+import re
 import shutil
 import sys
 import threading
@@ -111,6 +112,17 @@ def test_results_never_land_in_the_data(tmp_path, out):
     with pytest.raises(StudyError, match="--out"):
         study.run(quiet=True)
     assert contents(data) == before and not list(data.rglob(".*"))
+
+
+def test_a_slurm_jobs_log_does_not_make_its_folder_a_users(run, tmp_path):
+    (tmp_path / "runs/s").mkdir(parents=True)
+    (tmp_path / "runs/s/slurm-12.log").touch()
+    assert run().complete
+
+
+def test_status_gives_the_hardware_that_the_run_could_use(finished):
+    status = status_of(Output.at(finished.out).existing("spots"))
+    assert re.search(f"Training on 1 node: {status.cpus} CPUs? and {status.gpus} GPU", finished.stdout)
 
 
 def test_a_users_own_index_is_left(run, tmp_path):

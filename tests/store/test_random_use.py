@@ -37,7 +37,7 @@ TABLES = ("summary", "predictions", "splits")
 def read_tables(folder):
     """Those that exist, less the columns that hold times."""
     paths = {name: folder / f"{name}.parquet" for name in TABLES}
-    return {name: pd.read_parquet(path).filter(regex="^(?!seconds)") for name, path in paths.items() if path.exists()}
+    return {name: pd.read_parquet(path).filter(regex="^(?!.*seconds)") for name, path in paths.items() if path.exists()}
 
 
 def is_same(found, expected):
