@@ -149,6 +149,9 @@ class AnalysisSpec(Section):
     specificity: float = Field(0.9, gt=0, le=1)
     margin: float = Field(0.01, gt=0, lt=1)
     columns: str | None = None
+    subgroups: list[str] | None = Field(
+        None, max_length=20, description="Columns of the label table. By default sex, age and source, where they exist."
+    )
 
 
 class Figure(Section):

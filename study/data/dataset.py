@@ -29,6 +29,7 @@ from study.store.cache import Cache
 from trainables.engine.cases import one_image_each
 from trainables.view import View
 
+COLUMN_PREFIX = "column:"
 _NO_IMAGE = "DICOM objects that hold no image, such as reports and contours, left out: {:,}."
 
 
@@ -39,7 +40,7 @@ class Dataset:
     Attributes:
         summary: Counts and findings. Unlike the rest, it is safe to share.
         cases: A row per case: `image` (its name), `label`, `patient`, `official` (its published set), `source` and
-            `group`.
+            `group`. Then the label tables' own columns as text, each with `COLUMN_PREFIX` before its heading.
         labels: A class index per case or, for multi-label data, (cases, classes) of 0 and 1.
         pixels: The stored images for each view. `offsets` tells which belong to each case.
         survey: The properties of each image file.
@@ -110,6 +111,7 @@ def load_dataset(spec: DataSpec, root: Path, views: Iterable[View], cache: Path)
         *describe(images, summary, survey),
     ]
     summary = replace(summary, findings=tuple(sorted(findings, key=lambda finding: finding.severity != "warning")))
+    images = images.join(listed.columns.add_prefix(COLUMN_PREFIX), on="image")
     concerned = {finding.kind: rows for finding, rows in flagged}
     return Dataset(summary, images, labels, pixels, survey, listed.layout, concerned, sorted(faults), patients.stated)
 
@@ -152,6 +154,12 @@ def without_duplicates(pretraining: Dataset, study: Dataset, cache: Path) -> tup
     pixels = {view: select_pixels(cached, stored, kept) for view, stored in pretraining.pixels.items()}
     stated = pretraining.stated_ids[kept].reset_index(drop=True)
     return Dataset(summary, images, labels, pixels, survey, pretraining.layout, {}, pretraining.faults, stated), finding
+
+
+def patient_numbers(cases: pd.DataFrame) -> np.ndarray:
+    """A number for each case's patient. Where no id is known, the case's group stands in for the patient."""
+    patients, names = pd.factorize(cases["patient"])
+    return np.where(patients < 0, len(names) + pd.factorize(cases["group"])[0], patients)
 
 
 def _measures(images: pd.DataFrame, labels: np.ndarray, classes: tuple[str, ...], survey: Survey) -> dict:

@@ -11,6 +11,7 @@ from study.config.pretraining import ancestors
 from study.config.sections import DataSpec, StudySpec
 from study.data.dataset import Dataset, load_dataset, without_duplicates
 from study.data.phantoms.datasets import phantom_data
+from study.data.subgroups import with_subgroup_columns
 from study.errors import StudyError, suggestion
 from study.store.entries import Store
 from study.store.filesystem import Files, is_remote, local_copy
@@ -68,11 +69,15 @@ def load_datasets(
             sources[used] = wanted, locate(wanted.name, folder, data if used is None else None, used)
     datasets = {name: load_dataset(*source, views[name], store.pixel_cache) for name, source in sources.items()}
 
+    [datasets[None]] = with_subgroup_columns(spec, [datasets[None]], demo)
+
     # A backbone that has seen one of the study's images or patients in pretraining would leak them into the test score.
     own = datasets[None]
     findings = list(own.summary.findings)
     for name in sorted(filter(None, datasets)):
-        findings += (finding for finding in datasets[name].summary.findings if finding.kind == "skipped")
+        findings += (
+            replace(f, kind="skipped_in_pretraining") for f in datasets[name].summary.findings if f.kind == "skipped"
+        )
         datasets[name], removed = without_duplicates(datasets[name], own, store.pixel_cache)
         findings.append(removed)
     return datasets | {None: replace(own, summary=replace(own.summary, findings=tuple(findings)))}

@@ -39,6 +39,7 @@ class ImageList:
     """`entries` name images relative to `root`: a folder, or an archive whose images `unpack` yields by name.
 
     `known` are the labels that the layout defines, if it does, and `positive` is the one that it is meant to detect.
+    `columns` has the label tables' own columns, indexed by image.
     """
 
     layout: str
@@ -51,6 +52,7 @@ class ImageList:
     multilabel: bool = False
     patients_from_folders: bool = False
     unpack: Callable[[list[str]], Iterable[np.ndarray]] | None = None
+    columns: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @property
     def rows(self) -> pd.DataFrame:

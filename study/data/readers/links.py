@@ -50,12 +50,12 @@ class Link:
 
     def cells(self, place: int) -> Iterator[tuple[str, str]]:
         """Each image with its value in a column, if it has one."""
-        for row, images in zip(self.table.rows, self._clear_images, strict=True):
+        for row, images in zip(self.table.rows, self.clear_images, strict=True):
             if value := known(cell(row, place)):
                 yield from ((image, value) for image in images)
 
     @cached_property
-    def _clear_images(self) -> list[list[str]]:
+    def clear_images(self) -> list[list[str]]:
         found = map(self.images, self.table.rows)
         return [[] if self.by == "file" and len(images) > 1 else images for images in found]
 

@@ -14,6 +14,7 @@ from study.data.readers.labels import spellings
 from study.data.readers.links import Link
 from study.data.readers.locator import Locator
 from study.data.readers.table_choice import choose_tables
+from study.data.readers.table_columns import further_columns
 from study.data.readers.table_patients import add_patients
 from study.data.readers.ticks import meaning
 from study.data.readers.tree import Tree
@@ -40,6 +41,7 @@ def read_tables(tree: Tree, files: list[str], spec: DataSpec) -> ImageList | Non
     _add_sources(listed, [link for link in choice.links if link not in main])
     if spec.columns.get("split", True):
         _add_sides(listed, choice.links, main)
+    listed.columns = further_columns(choice.links)
     if choice.unused:
         message = f"Tables that give no labels or patients of these images, not used: {choice.unused}."
         listed.findings.append(Finding("unused_tables", "warning", message, choice.unused))
