@@ -15,7 +15,7 @@ def drafting(target: Path, overwrite: bool) -> Iterator[Path]:
     """An empty folder to export into. Its files go to `target` if the block succeeds."""
     if target.is_file() or (target.is_dir() and any(target.iterdir()) and not (target / MANIFEST).exists()):
         raise StudyError(f"--to must be a new or empty folder, or an exported model, and {target} is something else.")
-    old = read_manifest(target).files() if (target / MANIFEST).exists() else []
+    old = read_manifest(target, verify=False).files() if (target / MANIFEST).exists() else []
     sweep(target.parent)
     with draft_of(target) as draft:
         draft.mkdir()

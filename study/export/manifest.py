@@ -97,7 +97,8 @@ def write_manifest(folder: Path, manifest: Manifest) -> Manifest:
     return manifest
 
 
-def read_manifest(folder: Path) -> Manifest:
+def read_manifest(folder: Path, verify: bool = True) -> Manifest:
+    """With `verify`, one that has changed since its export is refused."""
     path = folder / MANIFEST
     if not path.is_file():
         raise StudyError(f"A model must be a folder that `study export` wrote, and {folder} has no {MANIFEST}.")
@@ -107,7 +108,7 @@ def read_manifest(folder: Path) -> Manifest:
         if document["format"] > FORMAT:
             raise StudyError(f"{folder} was exported by a newer medsweep (format {document['format']:.6g}); upgrade.")
         has_checksums = document["format"] != 1 or not document.keys().isdisjoint({_OWN_CHECKSUM, "checksums"})
-        if has_checksums and document.pop(_OWN_CHECKSUM, None) != digest(document):
+        if verify and has_checksums and document.pop(_OWN_CHECKSUM, None) != digest(document):
             raise StudyError(_changed(path))
         return Manifest.model_validate(document)
     except (ValueError, KeyError, TypeError, RecursionError, OverflowError):

@@ -21,7 +21,8 @@ class _PyFunc:
         paths = [str(path) for path in np.ravel(model_input["image"])]
         if other := next((path for path in paths if is_dataset(Path(path))), None):
             raise StudyError(f"Each row must name one image file, not {other!r}.")
-        predictions = self._model.predict(paths, at_threshold=bool((params or {}).get("at_threshold")))
+        at_threshold, windowed = (bool((params or {}).get(name)) for name in ("at_threshold", "windowed"))
+        predictions = self._model.predict(paths, at_threshold, windowed=windowed)
         if predictions.skipped:
             raise StudyError(next(iter(predictions.skipped.values())))
         return predictions.table.set_index("image").loc[paths].reset_index()

@@ -86,7 +86,7 @@ def _save_pyfunc(model: Path, manifest: Manifest, scratch: Path) -> Path:
     signature = ModelSignature(
         Schema([ColSpec("string", "image")]),
         Schema([ColSpec("string", "image"), ColSpec("string", "predicted"), *scores]),
-        ParamSchema([ParamSpec("at_threshold", "boolean", False)]),
+        ParamSchema([ParamSpec(name, "boolean", False) for name in ("at_threshold", "windowed")]),
     )
     mlflow.pyfunc.save_model(
         str(scratch / "pyfunc"),

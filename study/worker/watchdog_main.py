@@ -68,7 +68,7 @@ def main(pid: str) -> None:
             remedy = "if that is normal, raise its method's slow_step_seconds"
             cause = f"it hung, making no step for {silence.seconds:,.0f} s; {remedy}"
             with contextlib.suppress(OSError):
-                Path(os.fsdecode(file.rstrip(b"\0"))).write_text(cause)
+                Path(os.fsdecode(file.rstrip(b"\0"))).write_text(f"{cause}\n")
             worker.kill()
             return
 

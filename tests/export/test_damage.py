@@ -50,6 +50,12 @@ def test_an_edited_manifest_is_refused(copy, changes):
         Model.load(copy)
 
 
+def test_an_edited_model_can_be_exported_again(results, copy):
+    edit_manifest(copy, classes=["spot", "clear"])
+    export_model(results, copy, overwrite=True)
+    assert Model.load(copy).manifest.classes == ("clear", "spot")
+
+
 def test_a_manifest_may_be_saved_with_other_spacing_and_its_card_edited(copy):
     edit_manifest(copy)
     (copy / "model_card.md").write_text("Our notes")

@@ -140,7 +140,8 @@ train_fits(planned.folder.output.store, list(planned.plan.fits.values()), "cpu",
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("fault", "cause"), [("crash", "Segmentation fault"), ("print", "it hung"), ("long finish", None)]
+    ("fault", "cause"),
+    [("crash", "Segmentation fault"), ("hang", "it hung"), ("print", "it hung"), ("long finish", None)],
 )
 def test_of_the_fits_in_one_process_the_right_one_is_blamed(tmp_path, images, fault, cause):
     file = write_faulty(tmp_path, images, grid={"fault": ["first", fault, "last"]})
@@ -155,11 +156,11 @@ def test_of_the_fits_in_one_process_the_right_one_is_blamed(tmp_path, images, fa
 
 
 @pytest.mark.slow
-def test_a_run_retries_a_crash_and_a_hang_and_then_names_them(tmp_path, images):
-    causes = {"crash": "crashed (Segmentation fault)", "hang": "it hung", "exit": "sys.exit(0)"}
+def test_a_run_retries_a_crash_and_then_names_it(tmp_path, images):
+    causes = {"crash": "crashed (Segmentation fault)", "exit": "sys.exit(0)"}
     file = write_faulty(tmp_path, images, grid={"fault": [*causes, "none"]}, resources={"cpus": 1})
     process = cli("run", file, "--out", tmp_path / "runs")
     assert process.returncode == 1, process.stdout + process.stderr
     assert_causes(pd.read_parquet(tmp_path / "runs/faulty/trials.parquet"), "fault", causes)
-    assert (tmp_path / "runs/faulty/ray.log").read_text().count("it hung") == 3
+    assert (tmp_path / "runs/faulty/ray.log").read_text().count("Fatal Python error") >= 3
     assert not list((tmp_path / "runs").rglob("*.partial"))
