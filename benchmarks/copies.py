@@ -10,7 +10,6 @@ order.
 import argparse
 import io
 import tempfile
-import time
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -57,6 +56,7 @@ KINDS: dict[str, Callable[[Image.Image, Rng], Image.Image]] = {
     "Turned 2–15°": turned,
     "Shifted up to 12%": shifted,
     "Cropped 2–15% a side": cropped,
+    "Cropped, then stretched square": lambda image, rng: cropped(image, rng).resize((min(image.size),) * 2),
     "Padded up to 25% a side": padded,
     "Inverted": lambda image, rng: ImageOps.invert(image),
     "Noise, σ 25": noisy,
@@ -93,16 +93,14 @@ def measure(root: Path, part: str) -> dict[str, str]:
     images, labels, patients = read_part(root, part)
     rng, count = np.random.default_rng(0), len(images)
     originals = np.array([signature(np.asarray(image)) for image in images])
-    began = time.process_time()
     alone = search(originals, labels, rng)
-    seconds = time.process_time() - began
     figures = {"Images": f"{count:,}"}
     for kind, alter in KINDS.items():
         copies = np.array([signature(as_jpeg(alter(image, rng))) for image in images])
         sets = search(np.concatenate([originals, copies]), np.tile(labels, 2), rng)
         figures[kind] = f"{np.mean(sets[:count] == sets[count:]):.1%}"
     mixed = pd.Series(patients).groupby(alone).nunique()
-    return figures | {"Joins of different patients": f"{(mixed - 1).sum()}", "CPU seconds": f"{seconds:.1f}"}
+    return figures | {"Joins of different patients": f"{(mixed - 1).sum()}"}
 
 
 def main() -> None:

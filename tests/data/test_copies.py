@@ -1,3 +1,4 @@
+import itertools
 import subprocess
 import sys
 
@@ -5,11 +6,12 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from benchmarks.copies import KINDS, as_jpeg, measure
+from benchmarks.copies import KINDS, as_jpeg, read_part
 from study.config.sections import DataSpec
-from study.data.audit import near_copies
+from study.data.audit import fingerprints, near_copies
 from study.data.audit.near_copies import has_copy, join_copies
 from study.data.dataset import load_dataset
+from study.data.images import parallel
 from study.data.images.signatures import LENGTH, signature
 from study.data.phantoms.anatomy import ultrasound_clip
 from study.store.cache import Cache
@@ -97,13 +99,59 @@ def test_any_shape_has_a_signature_and_blanks_match_nothing(sets, shape):
     assert signatures(images).shape == (4, LENGTH) and sets(images) == [0, 1, 2, 3]
 
 
-def test_only_the_pairs_of_new_images_are_verified_again(sets, monkeypatch):
+def test_only_new_images_are_indexed_and_only_their_pairs_verified(sets, monkeypatch):
     images = [image for seed in range(20) for image in (scan(seed), scan(seed).rotate(8))]
     sets(images)
+    indexed, index = [], fingerprints.keypoints_of
+    monkeypatch.setattr(fingerprints, "keypoints_of", lambda image: indexed.append(image) or index(image))
     verified, verify = [], near_copies.likeness
-    monkeypatch.setattr(near_copies, "likeness", lambda *pair: verified.append(pair) or verify(*pair))
+    monkeypatch.setattr(near_copies, "likeness", lambda pair: verified.append(pair) or verify(pair))
     assert sets([*images, ImageOps.mirror(scan(3))]) == [*np.repeat(range(0, 40, 2), 2), 6]
-    assert 1 <= len(verified) <= 8
+    assert len(indexed) == 1 <= len(verified) <= 8
+
+
+def test_damaged_fingerprints_are_made_again(sets, tmp_path):
+    images = [scan(0), scan(1), scan(0).rotate(8)]
+    sets(images)
+    [shard] = tmp_path.rglob("*.shard")
+    shard.write_bytes(bytes(100) + shard.read_bytes()[100:])
+    assert sets(images) == [0, 1, 0]
+
+
+def test_worker_processes_find_the_same_sets(sets, monkeypatch):
+    for module in (fingerprints, parallel):
+        monkeypatch.setattr(module, "PROCESSES_FROM", 5)
+    assert sets([*map(scan, range(6)), *(scan(seed).rotate(8) for seed in range(6))]) == [*range(6)] * 2
+
+
+def test_augmented_copies_are_a_set_each_though_their_originals_are_gone(sets):
+    rng = np.random.default_rng(0)
+
+    def augmented(image, mirrored):
+        image = ImageOps.mirror(image) if mirrored else image
+        image = image.rotate(rng.uniform(-10, 10), Image.Resampling.BILINEAR, translate=tuple(rng.integers(-8, 9, 2)))
+        return as_jpeg(image.crop((8, 8, 88, 88)))
+
+    assert sets([augmented(scan(seed), n % 2) for seed in range(5) for n in range(4)]) == [
+        *np.repeat(range(0, 20, 4), 4)
+    ]
+
+
+def test_a_crop_is_joined_though_its_white_tissue_now_reaches_the_border(sets):
+    def lungs(seed):
+        y, x = np.mgrid[-1:1:128j, -1:1:128j]
+        inside = np.hypot((abs(x) - 0.35) / 0.28, y / 0.55) < 1
+        vessels = np.asarray(Image.fromarray(texture(seed)).resize((128, 128)))
+        return Image.fromarray(levels(np.where(inside, 20 + 0.7 * vessels, np.where(np.hypot(x, y) < 0.9, 255, 60))))
+
+    assert sets([lungs(0), lungs(1), lungs(0).crop((14, 18, 112, 114))]) == [0, 1, 0]
+
+
+def test_a_shared_caption_joins_nothing(sets):
+    images = [np.array(scan(seed)) for seed in range(8)]
+    for image in images:
+        image[:24] = np.tile(texture(99)[:24, :48], 2)
+    assert sets(images) == [*range(8)]
 
 
 def test_copies_are_found_in_another_dataset_but_not_within_one(tmp_path):
@@ -135,6 +183,8 @@ def test_different_eyes_stay_apart(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["chestxray14", "covid_ct", "breast_usg"])
-def test_nine_in_ten_copies_of_real_images_are_joined(name):
-    figures = measure(real_data(name), "held-out")
-    assert min(float(figures[kind].rstrip("%")) for kind in KINDS) >= 90
+def test_nine_in_ten_copies_of_real_images_are_joined(sets, name):
+    rng, (images, labels, _) = np.random.default_rng(0), read_part(real_data(name), "held-out")
+    copies = [as_jpeg(alter(image, rng)) for image, alter in zip(images, itertools.cycle(KINDS.values()))]
+    originals, copied = np.split(np.array(sets([*images, *copies], np.tile(labels, 2))), 2)
+    assert np.mean(originals == copied) >= 0.9 and len(set(originals)) > 0.8 * len(images)

@@ -2,40 +2,29 @@
 
 from collections import Counter
 
-import cv2
 import numpy as np
 
 from study.base.progress import tracked
-from study.data.audit.keypoints import COUNT, KEYPOINT, keypoints_of
-from study.data.images.signatures import picture_of
+from study.data.audit.keypoints import COUNT
 
 # Each of the two ways gives an image this many guesses, the best first, and -1 for each that it lacks.
 GUESSES = 3
 
 _LEAST_VOTES = 3
-_BAND = 14
-_FREQUENCY = np.hypot(*np.indices((_BAND, _BAND)), dtype=np.float32)
-_UPPER = np.triu(np.ones((_BAND, _BAND), bool))
-_IMAGES_AT_ONCE = 256
 _PRODUCTS_AT_ONCE, _LEAST_ROWS = 2**20, 128
 
 
 class Candidates:
-    """An index of the images whose signatures are given. An image's number is its place among them."""
+    """An index of the images whose fingerprints are given. An image's number is its place among them."""
 
-    def __init__(self, signatures: list[np.ndarray]) -> None:
-        self.keypoints = np.zeros((len(signatures), COUNT), KEYPOINT)
-        self._spectra = np.zeros((len(signatures), _BAND**2), np.float32)
-        blocks = _blocks(len(signatures), _IMAGES_AT_ONCE)
-        for block in tracked(blocks, len(blocks), "Indexing images, to find copies"):
-            self.keypoints[block] = keypoints_of(signatures[block])
-            self._spectra[block] = [_spectrum(picture_of(signature)) for signature in signatures[block]]
+    def __init__(self, fingerprints: np.ndarray) -> None:
+        self.keypoints, self._spectra = fingerprints["keypoints"], fingerprints["spectrum"]
         self._cells = _cells(self.keypoints["description"])
 
     def by_spectrum(self, asking: np.ndarray, offered: np.ndarray, sets: np.ndarray) -> np.ndarray:
         """(images asking, `GUESSES`) among the images offered, and outside each one's own set. Both are masks."""
         ours, theirs = np.flatnonzero(asking), np.flatnonzero(offered)
-        spectra = self._spectra if offered.all() else self._spectra[theirs]
+        spectra = self._spectra[theirs].astype(np.float32)
         found = _nearest(self._spectra[ours], spectra, sets[ours], sets[theirs], GUESSES)
         return np.where(found < 0, -1, theirs[found])
 
@@ -50,13 +39,6 @@ class Candidates:
                 found = _nearest(described[ours], described[theirs], owners[ours], owners[theirs], 1)[:, 0]
                 votes[images[ours], spots[ours]] = np.where(found < 0, -1, images[theirs][found])
         return np.array([_winners(own) for own in votes[asking]])
-
-
-def _spectrum(picture: np.ndarray) -> np.ndarray:
-    """A unit vector. Mirrors and inversion change only the signs of the cosines, and a quarter turn transposes them."""
-    strength = np.abs(cv2.dct(picture)[:_BAND, :_BAND]) * _FREQUENCY
-    folded = np.where(_UPPER, np.maximum(strength, strength.T), np.minimum(strength, strength.T)).ravel()
-    return folded / (np.linalg.norm(folded) + 1e-6)
 
 
 def _cells(descriptions: np.ndarray) -> list[np.ndarray]:
@@ -78,7 +60,7 @@ def _nearest(ours: np.ndarray, theirs: np.ndarray, own_sets: np.ndarray, sets: n
     """For each of our vectors, the rows of their `count` nearest in other sets, or -1."""
     found = np.empty((len(ours), count), np.int32)
     for block in _blocks(len(ours), max(_PRODUCTS_AT_ONCE // len(theirs), _LEAST_ROWS)):
-        products = ours[block] @ theirs.T
+        products = ours[block].astype(np.float32, copy=False) @ theirs.T
         np.putmask(products, own_sets[block, None] == sets, 0)
         rows = np.arange(len(products))
         for rank in range(count):

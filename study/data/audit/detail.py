@@ -27,10 +27,9 @@ def field_of(picture: np.ndarray) -> np.ndarray:
     return field.astype(np.float32)
 
 
-def detail_of(picture: np.ndarray, field: np.ndarray) -> np.ndarray:
-    """Of about unit strength everywhere in the field, and 0 outside it."""
-    shown = picture * field
-    band = (_mean(shown, field, _FINE) - _mean(shown, field, _COARSE)) * field
+def detail_of(picture: np.ndarray, field: np.ndarray | None = None) -> np.ndarray:
+    """Of about unit strength everywhere in the field, and 0 outside it. By default the field is the whole picture."""
+    band = _mean(picture, field, _FINE) - _mean(picture, field, _COARSE)
     return band / np.sqrt(_mean(band * band, field, _SURROUNDINGS) + _FAINTEST**2)
 
 
@@ -67,6 +66,8 @@ def _structure(detail: np.ndarray, inside: np.ndarray) -> np.ndarray:
     return np.array([blur(product, _SURROUNDINGS) for product in (x * x, y * y, x * y)])
 
 
-def _mean(values: np.ndarray, field: np.ndarray, sigma: float) -> np.ndarray:
+def _mean(values: np.ndarray, field: np.ndarray | None, sigma: float) -> np.ndarray:
     """The local mean over the field alone, so that the field's edge leaves no trace."""
-    return blur(values, sigma) / (blur(field, sigma) + 1e-4)
+    if field is None:
+        return blur(values, sigma)
+    return blur(values * field, sigma) * field / (blur(field, sigma) + 1e-4)

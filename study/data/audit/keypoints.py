@@ -6,11 +6,11 @@ OpenCV's SIFT and ORB describe a mirrored or inverted spot differently, and woul
 import cv2
 import numpy as np
 
-from study.data.audit.detail import NEIGHBOURS, blur, detail_of, field_of
+from study.data.audit.detail import NEIGHBOURS, blur, detail_of
 from study.data.images.signatures import PICTURE_SIDE, aspect_of, picture_of
 
 # The picture's size at each level, and how many spots are kept there. A cropped copy matches at another level.
-_LEVELS = ((64, 24), (53, 18), (44, 13), (36, 9))
+_LEVELS = ((80, 22), (64, 20), (51, 15), (41, 10), (33, 5))
 COUNT = sum(count for _, count in _LEVELS)
 
 # The detail is read on rings around a spot. Each ring keeps the harmonics that its length can hold.
@@ -26,20 +26,17 @@ KEYPOINT = np.dtype(
 )
 
 
-def keypoints_of(signatures: list[np.ndarray]) -> np.ndarray:
-    """(images, `COUNT`) of `KEYPOINT`. A picture with fewer spots has zeros for the rest."""
-    keypoints = np.zeros((len(signatures), COUNT), KEYPOINT)
-    rings = np.zeros((len(signatures), COUNT, len(_RINGS)), np.float32)
-    for row, signature in enumerate(signatures):
-        picture, stretch = picture_of(signature), aspect_of(signature) ** 0.5
-        field, start = field_of(picture), 0
-        for side, count in _LEVELS:
-            size = round(side * stretch), round(side / stretch)
-            detail = detail_of(cv2.resize(picture, size), cv2.resize(field, size))
-            places, around = _spots(detail, count)
-            keypoints["place"][row, start : start + len(places)] = (places + 0.5) * PICTURE_SIDE / size - 0.5
-            rings[row, start : start + len(places)] = around
-            start += len(places)
+def keypoints_of(signature: np.ndarray) -> np.ndarray:
+    """`COUNT` of `KEYPOINT`. A picture with fewer spots has zeros for the rest."""
+    keypoints, rings = np.zeros(COUNT, KEYPOINT), np.zeros((COUNT, len(_RINGS)), np.float32)
+    # Halfway between its own shape and a square, the picture is near both a crop of it and a copy stretched square.
+    picture, stretch, start = picture_of(signature), aspect_of(signature) ** 0.25, 0
+    for side, count in _LEVELS:
+        size = round(side * stretch), round(side / stretch)
+        places, around = _spots(detail_of(cv2.resize(picture, size)), count)
+        keypoints["place"][start : start + len(places)] = (places + 0.5) * PICTURE_SIDE / size - 0.5
+        rings[start : start + len(places)] = around
+        start += len(places)
     keypoints["description"], keypoints["mirrored"] = _describe(rings)
     return keypoints
 

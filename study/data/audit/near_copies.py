@@ -1,25 +1,25 @@
 """Finds near copies: each image's likeliest candidates are verified, one pair at a time."""
 
-import hashlib
+import functools
 
 import numpy as np
 import pandas as pd
 
 from study.base.hashing import digest
-from study.base.progress import tracked
 from study.base.source_code import code_digest
 from study.data.audit.candidates import GUESSES, Candidates
 from study.data.audit.detail import sketch_of
 from study.data.audit.duplicates import first_of, merge
+from study.data.audit.fingerprints import compute_each, fingerprints_of
 from study.data.audit.registration import CERTAIN, likeness
-from study.data.audit.stills import is_one_still
 from study.data.images.signatures import picture_of
 from study.store.cache import Cache
+from study.store.shards import KEY
 
 # Where unrelated images are not alike at all, a registered copy may fall this far short of perfect agreement.
 _COPY_SLACK = 0.2
 # A recording's frames move in parts, which no warp undoes. They may instead correlate as they lie, and half agree.
-_FRAME_SLACK, _LEAST_FRAME_CORRELATION, _LEAST_FRAME_AGREEMENT = 0.39, 0.7, 0.5
+_FRAME_SLACK, _LEAST_FRAME_CORRELATION, _LEAST_AGREEMENT = 0.39, 0.7, 0.5
 _LOOK_ALIKE_PERCENTILE, _SAMPLE = 80, 256
 _MOST_ROUNDS = 8
 
@@ -60,14 +60,14 @@ class _Search:
     """
 
     def __init__(self, signatures: list[np.ndarray], labels: np.ndarray, cache: Cache) -> None:
-        hashes = np.frombuffer(b"".join(hashlib.sha256(own.tobytes()).digest()[:8] for own in signatures), np.uint64)
-        hashes, rows, self.numbers = np.unique(hashes, return_index=True, return_inverse=True)
-        self._hashes: list[int] = hashes.tolist()
+        keys, rows, self.numbers = np.unique(
+            np.fromiter(map(digest, signatures), KEY), return_index=True, return_inverse=True
+        )
+        self._hashes = [int(key[:16], 16) for key in keys]
         self._signatures = [signatures[row] for row in rows]
         self.labels = labels[rows]
         self.blank = np.array([not signature.any() for signature in self._signatures])
-        self._candidates = Candidates(self._signatures)
-        self._room = _room(self._signatures, self.labels)
+        self._candidates = Candidates(fingerprints_of(self._signatures, keys, cache))
         # The least hash names the dataset, and stays the same 99 times in 100 when 1% more images come.
         self._cache, self._key = cache, digest(self._hashes[0], code_digest(__name__))
         stored = cache.read(self._key) or {"pairs": np.zeros(0), "likeness": np.zeros(0)}
@@ -83,8 +83,9 @@ class _Search:
                 others = guesses[:, rank]
                 copies = others >= 0
                 open_pairs = np.flatnonzero(copies & (sets[images] != sets[others]))
-                for pair in tracked(open_pairs, len(open_pairs), "Verifying copies"):
-                    copies[pair] = self._are_copies(images[pair], others[pair])
+                copies[open_pairs] = self._verified(
+                    np.sort([images[open_pairs], others[open_pairs]], axis=0).T.tolist()
+                )
                 sets = merge(sets, images[copies], others[copies])
                 # After a wrong guess, the image's worse ones are not worth their time.
                 images, guesses = images[copies], guesses[copies]
@@ -94,30 +95,35 @@ class _Search:
         pairs = np.fromiter(self._known, np.uint64)
         self._cache.write(self._key, {"pairs": pairs, "likeness": np.array(list(self._known.values()))})
 
-    def _are_copies(self, image: int, other: int) -> bool:
-        both = sorted((image, other))
-        pair = (3 * self._hashes[both[0]] + self._hashes[both[1]]) % 2**64
-        if pair not in self._known:
-            signatures = [self._signatures[number] for number in both]
-            keypoints = self._candidates.keypoints[both]
-            self._known[pair] = (1.0, 1.0) if is_one_still(*signatures) else likeness(signatures, keypoints)
-        agreement, correlation = self._known[pair]
-        room = self._room[both].min()
-        is_copy = agreement > min(1 - _COPY_SLACK * room, CERTAIN)
+    def _verified(self, pairs: list[list[int]]) -> list[bool]:
+        names = [(3 * self._hashes[image] + self._hashes[other]) % 2**64 for image, other in pairs]
+        new = {name: pair for name, pair in zip(names, pairs, strict=True) if name not in self._known}
+        pictures = (([self._signatures[n] for n in pair], self._candidates.keypoints[pair]) for pair in new.values())
+        self._known.update(zip(new, compute_each(likeness, pictures, len(new), "Verifying copies"), strict=True))
+        return [self._are_copies(pair, *self._known[name]) for name, pair in zip(names, pairs, strict=True)]
+
+    def _are_copies(self, pair: list[int], agreement: float, correlation: float) -> bool:
+        if not _LEAST_AGREEMENT < agreement <= CERTAIN:
+            return agreement > CERTAIN
+        room = min(map(self._room, pair))
         in_place = correlation > max(1 - _FRAME_SLACK * room**2, _LEAST_FRAME_CORRELATION)
-        return is_copy or (in_place and agreement > _LEAST_FRAME_AGREEMENT)
+        return in_place or agreement > 1 - _COPY_SLACK * room
 
+    def _room(self, image: int) -> float:
+        """One less the image's correlation with its unrelated look-alikes. On a shared template, it is near 0.
 
-def _room(signatures: list[np.ndarray], labels: np.ndarray) -> np.ndarray:
-    """One less each image's correlation with its unrelated look-alikes. On a shared template, it is near 0.
+        These are taken from other classes, since the image's own may be mostly one recording.
+        """
+        sketches, labels = self._sample
+        alike = np.sort((sketches @ self._sketch(image))[labels != self.labels[image]])
+        return 1 - max(alike[len(alike) * _LOOK_ALIKE_PERCENTILE // 100], 0) if len(alike) else 1
 
-    These are taken from other classes, since the image's own may be mostly one recording.
-    """
-    in_turns = np.argsort(pd.Series(labels).groupby(labels).cumcount().to_numpy(), kind="stable")[:_SAMPLE]
-    sample = np.array([sketch_of(picture_of(signatures[row])).ravel() for row in in_turns])
-    room = np.ones(len(signatures))
-    for row, signature in enumerate(signatures):
-        alike = np.sort((sample @ sketch_of(picture_of(signature)).ravel())[labels[in_turns] != labels[row]])
-        if len(alike):
-            room[row] -= max(alike[len(alike) * _LOOK_ALIKE_PERCENTILE // 100], 0)
-    return room
+    @functools.cached_property
+    def _sample(self) -> tuple[np.ndarray, np.ndarray]:
+        """The sketches and the labels of some images, taken from each class in turn."""
+        places = pd.Series(self.labels).groupby(self.labels).cumcount().to_numpy()
+        images = np.argsort(places, kind="stable")[:_SAMPLE]
+        return np.array([self._sketch(image) for image in images]), self.labels[images]
+
+    def _sketch(self, image: int) -> np.ndarray:
+        return sketch_of(picture_of(self._signatures[image])).ravel()

@@ -4,7 +4,8 @@ import cv2
 import numpy as np
 
 from study.data.audit.detail import agreement, correlation, detail_of, field_of, sketch_of
-from study.data.images.signatures import PICTURE_SIDE, aspect_of, picture_of
+from study.data.audit.stills import is_one_still
+from study.data.images.signatures import PICTURE_SIDE, picture_of
 
 _SIZE = PICTURE_SIDE, PICTURE_SIDE
 _LAST = PICTURE_SIDE - 1
@@ -12,9 +13,10 @@ _MIRROR = np.array([[-1.0, 0, _LAST], [0, 1, 0], [0, 0, 1]])
 _QUARTER = np.array([[0.0, -1, _LAST], [1, 0, 0], [0, 0, 1]])
 _TURNS = [mirror @ np.linalg.matrix_power(_QUARTER, n) for mirror in (np.eye(3), _MIRROR) for n in range(4)]
 
-_LEAST_MATCHES = 4
+_MATCHES, _LEAST_MATCHES, _TRIALS = 32, 5, 200
 _MOST_ZOOM = 2.2
-_LEAST_OVERLAP = 0.35
+# Two pictures must share this much of the smaller one, or a caption alone could join them.
+_LEAST_OVERLAP, _LEAST_PIXELS = 0.5, 250
 # Registration is the costly step, and does not rescue a pair whose correlation or agreement starts below these.
 _PROMISING, _HOPELESS = 0.6, 0.4
 # A pair that agrees better than this is joined in any dataset, so nothing more need be tried.
@@ -22,11 +24,17 @@ CERTAIN = 0.97
 _STEPS = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 6, 3e-3
 
 
-def likeness(signatures: list[np.ndarray], keypoints: np.ndarray) -> tuple[float, float]:
-    """Two pictures' `agreement` once registered, or 0 if no warp is promising; and their correlation as they lie."""
+def likeness(pair: tuple[list[np.ndarray], np.ndarray]) -> tuple[float, float]:
+    """Two pictures' `agreement` once registered, or 0 if no warp is promising; and their correlation as they lie.
+
+    `pair` has their signatures, and their keypoints.
+    """
+    signatures, keypoints = pair
+    if is_one_still(*signatures):
+        return 1.0, 1.0
     one, other = map(picture_of, signatures)
     ours, theirs = sketch_of(one), sketch_of(other)
-    matched = _matched_warp(keypoints[0], keypoints[1], [aspect_of(signature) for signature in signatures])
+    matched = _matched_warp(keypoints[0], keypoints[1])
     found = 0.0 if matched is None else _registered(one, other, matched)
     # Small or smooth pictures have too few keypoints to go by.
     fits = [abs(np.vdot(ours, np.rot90(side, n))) for side in (theirs, theirs[:, ::-1]) for n in range(4)]
@@ -37,6 +45,8 @@ def likeness(signatures: list[np.ndarray], keypoints: np.ndarray) -> tuple[float
 
 def _registered(one: np.ndarray, other: np.ndarray, warp: np.ndarray) -> float:
     """`warp` takes a place in `one` to that in `other`, roughly. It is refined by maximising their correlation."""
+    if abs(np.linalg.det(warp)) < 1:  # The wider view has the coarser detail, which is all that both can show.
+        one, other, warp = other, one, np.linalg.inv(warp)
     ours, theirs, shared = _overlay(one, other, warp)
     before = correlation(ours, theirs)
     if abs(before) < _PROMISING:
@@ -56,31 +66,36 @@ def _registered(one: np.ndarray, other: np.ndarray, warp: np.ndarray) -> float:
 
 def _overlay(one: np.ndarray, other: np.ndarray, warp: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The detail of each in the field that they share, and that field. It is empty if they hardly overlap."""
-    field = field_of(one)
-    shared = field * (_warped(field_of(other), warp, cv2.BORDER_CONSTANT) > 0.5)
-    if shared.sum() < _LEAST_OVERLAP * field.sum():
+    ours, theirs = field_of(one), field_of(other)
+    shared = ours * (_warped(theirs, warp, cv2.BORDER_CONSTANT) > 0.5)
+    smaller = min(ours.sum(), theirs.sum() / abs(np.linalg.det(warp)))
+    if shared.sum() < max(_LEAST_OVERLAP * smaller, _LEAST_PIXELS):
         shared[:] = 0
     return detail_of(one, shared), detail_of(_warped(other, warp, cv2.BORDER_REPLICATE), shared), shared
 
 
-def _matched_warp(ours: np.ndarray, theirs: np.ndarray, aspects: list[float]) -> np.ndarray | None:
-    """The turn, zoom, shift and mirror that most of two pictures' matching keypoints agree on, if enough do."""
+def _matched_warp(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray | None:
+    """The affine warp that most of two pictures' matching keypoints agree on, if enough do."""
     alike = ours["description"].astype(np.float32) @ theirs["description"].astype(np.float32).T
-    best = np.argsort(-alike.max(1))[:16]
+    best = np.argsort(-alike.max(1))[:_MATCHES]
     ours, theirs = ours[best], theirs[alike[best].argmax(1)]
     flipped = ours["mirrored"] != theirs["mirrored"]
-    own_shape, other_shape = (np.diag([aspect**0.5, aspect**-0.5, 1]) for aspect in aspects)
     found, most = None, _LEAST_MATCHES - 1
-    for mirror, kept in ((np.eye(3), ~flipped), (_MIRROR, flipped)):
+    for kept, handedness in ((~flipped, 1), (flipped, -1)):
         if kept.sum() <= most:
             continue
-        onto = own_shape @ mirror
-        source = ours["place"][kept] @ onto[:2, :2].T + onto[:2, 2]
-        target = theirs["place"][kept] @ other_shape[:2, :2]
-        fit, agree = cv2.estimateAffinePartial2D(source, target, ransacReprojThreshold=2, maxIters=30, refineIters=2)
-        if fit is not None and agree.sum() > most and 1 / _MOST_ZOOM < np.hypot(*fit[0, :2]) < _MOST_ZOOM:
-            found, most = np.linalg.inv(other_shape) @ np.vstack([fit, [0, 0, 1]]) @ onto, agree.sum()
+        source, target = (side["place"][kept].astype(np.float32) for side in (ours, theirs))
+        fit, agree = cv2.estimateAffine2D(source, target, ransacReprojThreshold=1.5, maxIters=_TRIALS, refineIters=2)
+        if fit is not None and agree.sum() > most and _is_plausible(fit[:, :2], handedness):
+            found, most = np.vstack([fit, [0, 0, 1]]), agree.sum()
     return found
+
+
+def _is_plausible(linear: np.ndarray, handedness: int) -> bool:
+    if not handedness * np.linalg.det(linear) > 0:
+        return False
+    longest, shortest = np.linalg.svd(linear, compute_uv=False)
+    return bool(shortest > 1 / _MOST_ZOOM and longest < _MOST_ZOOM)
 
 
 def _warped(picture: np.ndarray, warp: np.ndarray, border: int) -> np.ndarray:

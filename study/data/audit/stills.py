@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from study.data.audit.detail import blur
 from study.data.images.signatures import PICTURE_SIDE, picture_of, size_of
 
 _ROW, _COLUMN = np.indices((PICTURE_SIDE, PICTURE_SIDE))
@@ -19,7 +20,7 @@ _RICH = 2.5
 def is_one_still(one: np.ndarray, other: np.ndarray) -> bool:
     """Noise is as strong at coarse scales as at fine ones, whereas two scenes differ most at coarse scales."""
     width, height = size_of(one)
-    ours, theirs = (_standardised(picture_of(signature)) for signature in (one, other))
+    ours, theirs = _standardised(picture_of(one), picture_of(other))
     power = cv2.dct(ours - theirs) ** 2 / np.outer(_noise_power(height), _noise_power(width))
     fineness = _FREQUENCY / max(min(width, height, _FINEST), 8)
     coarse = power[(_FREQUENCY >= 2) & (fineness < 0.3)].mean()
@@ -40,8 +41,10 @@ def _shows_a_scene(shared: np.ndarray, noise: np.ndarray) -> bool:
     return bool(min(from_shape, from_slope) > _RICH * (from_noise + 0.3))
 
 
-def _standardised(picture: np.ndarray) -> np.ndarray:
-    return (picture - picture.mean()) / (picture.std() + 1e-6)
+def _standardised(*pictures: np.ndarray) -> np.ndarray:
+    """Of about unit spread. The contrasts are matched at a coarse scale, where noise adds little to them."""
+    matched = np.array([(picture - picture.mean()) / (blur(picture, 2).std() + 1e-6) for picture in pictures])
+    return matched / (matched.std() + 1e-6)
 
 
 @functools.cache

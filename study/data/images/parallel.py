@@ -5,12 +5,14 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from itertools import islice
 from typing import TypeVar
 
 from study.data.images.decode import Source
 from study.data.images.raster import ImageError
 
+S = TypeVar("S")
 T = TypeVar("T")
 
 # Threads start at once but share the interpreter's lock. Processes escape it, at the price of a second.
@@ -24,7 +26,14 @@ _IDLE_SECONDS = 30
 def map_images(
     function: Callable[[Source], T], sources: Iterator[Source], total: int, result_bytes: int
 ) -> Generator[T | str, None, None]:
-    """`function` of each source in order, or the message of its `ImageError`. Only a few chunks are held at once."""
+    """`function` of each source in order, or the message of its `ImageError`."""
+    return map_in_parallel(partial(_or_fault, function), sources, total, result_bytes)
+
+
+def map_in_parallel(
+    function: Callable[[S], T], items: Iterator[S], total: int, result_bytes: int
+) -> Generator[T, None, None]:
+    """`function` of each item in order. Only a few chunks are held at once."""
     import loky
 
     workers = min(loky.cpu_count(), _MOST_WORKERS)
@@ -35,10 +44,10 @@ def map_images(
     else:
         pool = ThreadPoolExecutor(workers)
     size = max(min(_CHUNK_BYTES // (1 + result_bytes), total // (16 * workers), 128), 1)
-    waiting: deque[Future[list[T | str]]] = deque()
+    waiting: deque[Future[list[T]]] = deque()
     with pool, warnings.catch_warnings(action="ignore"):  # Decoders remark on harmless oddities.
         try:
-            while chunk := list(islice(sources, size)):
+            while chunk := list(islice(items, size)):
                 waiting.append(pool.submit(_map_chunk, function, chunk))
                 if len(waiting) > 2 * workers:
                     yield from waiting.popleft().result()
@@ -54,11 +63,12 @@ def _begin_worker() -> None:
     warnings.simplefilter("ignore")
 
 
-def _map_chunk(function: Callable[[Source], T], sources: list[Source]) -> list[T | str]:
-    results: list[T | str] = []
-    for source in sources:
-        try:
-            results.append(function(source))
-        except ImageError as error:
-            results.append(str(error))
-    return results
+def _map_chunk(function: Callable[[S], T], items: list[S]) -> list[T]:
+    return [function(item) for item in items]
+
+
+def _or_fault(function: Callable[[Source], T], source: Source) -> T | str:
+    try:
+        return function(source)
+    except ImageError as error:
+        return str(error)
