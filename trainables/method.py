@@ -99,6 +99,9 @@ class Method(nn.Module, Generic[C]):
     is_one_class: ClassVar[bool] = False
     """Whether the two scores are in the ratio of a threshold to a distance. The report then charts the distances."""
 
+    is_deterministic: ClassVar[bool] = False
+    """Whether the seed has no effect on a fit. One repeat is then enough for a verdict."""
+
     slow_step_seconds: ClassVar[float] = 60
     """A step that takes longer than this, and 30 times as long as the fit's slowest so far, counts as hung."""
 

@@ -1,84 +1,139 @@
 """Classification metrics, as scikit-learn defines them, at a small part of its cost. Undefined ones are NaN.
 
-Each metric is defined once, on counts of cases. A `Tally` does the counting: plainly for a score, or with weights
-for a bootstrap.
+A metric also has an influence for each case: its derivative by that case's weight. Intervals are computed from these.
 """
 
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
-METRICS = ("accuracy", "precision", "sensitivity", "specificity", "f1", "auc", "average_precision")
-CLASS_METRICS = METRICS[1:]
+CLASS_METRICS = ("precision", "sensitivity", "specificity", "f1", "auc", "average_precision")
+METRICS = ("accuracy", *CLASS_METRICS, "balanced_accuracy", "mcc")
 
-
-class Tally:
-    """Counts each case once. A subclass may return arrays with a further last axis, such as one per resample."""
-
-    def count(self, mask: np.ndarray) -> np.ndarray:
-        """The number of cases in `mask`."""
-        return mask.sum(0)
-
-    def histogram(self, cases: np.ndarray, bins: np.ndarray, size: int) -> np.ndarray:
-        """The number of cases in each of `size` bins, where `cases[i]` falls into `bins[i]`."""
-        return np.bincount(bins, minlength=size)
-
-    def accumulate(self, counts: np.ndarray) -> np.ndarray:
-        """Running sums over the bins. It may overwrite `counts`."""
-        return counts.cumsum(0)
+_STEP = 1e-20
 
 
 @dataclass(frozen=True)
-class _Calls:
-    """Which cases are of a class, and which were predicted to be."""
+class _Counts:
+    """By class, the cases that are of it, are predicted to be, and both; then those with every label right, and all."""
 
     truth: np.ndarray
     called: np.ndarray
-    count: Callable[[np.ndarray], np.ndarray]
+    hits: np.ndarray
+    right: np.ndarray
+    total: np.ndarray
 
 
-_OF_CALLS: dict[str, Callable[[_Calls], np.ndarray]] = {
-    "precision": lambda c: c.count(c.truth & c.called) / c.count(c.called),
-    "sensitivity": lambda c: c.count(c.truth & c.called) / c.count(c.truth),
-    "specificity": lambda c: c.count(~c.truth & ~c.called) / c.count(~c.truth),
-    "f1": lambda c: 2 * c.count(c.truth & c.called) / (c.count(c.truth) + c.count(c.called)),
+_OF_CLASS_COUNTS: dict[str, Callable[[_Counts], np.ndarray]] = {
+    "precision": lambda c: c.hits / c.called,
+    "sensitivity": lambda c: c.hits / c.truth,
+    "specificity": lambda c: 1 - (c.called - c.hits) / (c.total - c.truth),
+    "f1": lambda c: 2 * c.hits / (c.truth + c.called),
 }
 
 
+def _mcc(counts: _Counts, multilabel: bool) -> np.ndarray:
+    """Matthews' correlation; on multi-label data, each class's. It is 0 if the prediction is always the same."""
+    c = counts
+    terms = (c.total * c.hits - c.truth * c.called, c.truth * (c.total - c.truth), c.called * (c.total - c.called))
+    both, of_truth, of_calls = terms if multilabel else (term.sum(0, keepdims=True) for term in terms)
+    correlation = np.where(of_calls.real > 0.5, both / np.sqrt(of_truth * of_calls), 0)
+    return np.where(of_truth.real > 0.5, correlation, np.nan)
+
+
 class _Ranking:
-    """One class against the rest. Both areas need only counts at each distinct score of a positive: a level."""
+    """Each class against the rest. Arrays are (classes, levels), where a level is a distinct score, highest first."""
 
-    def __init__(self, truth: np.ndarray, scores: np.ndarray, tally: Tally) -> None:
-        self._tally = tally
-        positives = truth.nonzero()[0]
-        self._levels = np.unique(-scores[positives])
-        bins = self._levels.searchsorted(-scores[positives])
-        self._at_level = tally.histogram(positives, bins, len(self._levels))
-        self._negatives = (~truth).nonzero()[0]
-        self._negative_scores = -scores[self._negatives]
+    def __init__(self, truth: np.ndarray, scores: np.ndarray) -> None:
+        starts = np.arange(len(truth))[:, None] * truth.shape[1]
+        order = np.argsort(-scores) + starts
+        ranked = scores.take(order)
+        is_new = np.zeros(truth.shape, bool)
+        is_new[:, 1:] = ranked[:, 1:] != ranked[:, :-1]
+        self._truth = truth
+        self._level = np.empty(truth.shape, np.intp)
+        self._level.put(order, is_new.cumsum(1) + starts)
+        cases = np.bincount(self._level.ravel(), minlength=truth.size).reshape(truth.shape)
+        self._positives = np.bincount(self._level[truth], minlength=truth.size).reshape(truth.shape)
+        self._hits, self._called = self._positives.cumsum(1), cases.cumsum(1)
+        self._all_positives = self._hits[:, -1:]
+        self._all_negatives = truth.shape[1] - self._all_positives
+        # The share of the negatives that score lower. A tie counts as half.
+        self._beaten = 1 - (self._called - self._hits - (cases - self._positives) / 2) / self._all_negatives
+        self._precision = self._hits / self._called
+        self.auc = self._mean_of_positives(self._beaten)
+        self.average_precision = self._mean_of_positives(self._precision)
 
-    def auc(self) -> np.ndarray:
-        # A tie is counted from one side only, and so as half of a negative that scores higher.
-        above = self._negatives_above("left", "right")
-        pairs = self._at_level.sum(0).astype(float) * above[-1]
-        return (pairs - np.einsum("l...,l...->...", self._at_level, above[:-1])) / pairs
+    def auc_influence(self) -> np.ndarray:
+        """DeLong's placement values, centred and scaled."""
+        beating = (self._hits - self._positives / 2) / self._all_positives
+        return self._by_case(
+            (self._beaten - self.auc) / self._all_positives, (beating - self.auc) / self._all_negatives
+        )
 
-    def average_precision(self) -> np.ndarray:
-        hits = self._tally.accumulate(self._at_level.copy())
-        precision = hits / np.maximum(hits + self._negatives_above("left")[:-1], 1)
-        return (self._at_level * precision).sum(0, dtype=float) / self._at_level.sum(0)
+    def average_precision_influence(self) -> np.ndarray:
+        """A case also moves the precision at each positive that scores no higher."""
+        weights = self._positives / self._called
+        gain, loss = (terms[:, ::-1].cumsum(1)[:, ::-1] for terms in (weights, weights * self._precision))
+        return self._by_case(self._precision - self.average_precision + gain - loss, -loss) / self._all_positives
 
-    def _negatives_above(self, *sides: Literal["left", "right"]) -> np.ndarray:
-        """For each level, summed over `sides`; only `left` includes ties. A last row counts all negatives."""
-        bins = np.concatenate([self._levels.searchsorted(self._negative_scores, side) for side in sides])
-        cases = np.concatenate([self._negatives] * len(sides))
-        return self._tally.accumulate(self._tally.histogram(cases, bins, len(self._levels) + 1))
+    def _mean_of_positives(self, by_level: np.ndarray) -> np.ndarray:
+        return (self._positives * by_level).sum(1, keepdims=True) / self._all_positives
+
+    def _by_case(self, of_positive: np.ndarray, of_negative: np.ndarray) -> np.ndarray:
+        return np.where(self._truth, of_positive.take(self._level), of_negative.take(self._level))
 
 
-_OF_RANKING = {"auc": _Ranking.auc, "average_precision": _Ranking.average_precision}
+class Measurement:
+    """The metrics of one set of predictions, in the order of `metric_names`.
+
+    `labels` and `predicted` are class indices, or (cases, classes) of 0 and 1; `scores` is (cases, classes). An overall
+    metric is the positive class's when that is one of two, and otherwise the macro average over the classes in
+    `labels`. An average with an undefined part is undefined: leaving out the precision of a class that is never
+    predicted would overrate the model.
+    """
+
+    def __init__(self, labels: np.ndarray, scores: np.ndarray, predicted: np.ndarray, positive: int | None) -> None:
+        truth, called = (indicators(given, scores.shape[1]).T for given in (labels, predicted))
+        self._multilabel = labels.ndim == 2
+        is_present = truth.sum(1) > 0
+        self._present = np.flatnonzero(is_present)
+        self._averaged = averaged_classes(is_present, positive, self._multilabel)
+        is_right = (truth == called).all(0, keepdims=True)
+        self._masks = truth, called, truth & called, is_right, np.ones_like(is_right)
+        self._counts = [mask.sum(1, keepdims=True, dtype=float) for mask in self._masks]
+        with np.errstate(invalid="ignore", divide="ignore"):
+            self._ranking = _Ranking(truth, scores.T)
+
+    def values(self) -> np.ndarray:
+        return self._table(_Counts(*self._counts), self._ranking.auc, self._ranking.average_precision)[:, 0]
+
+    def influences(self) -> np.ndarray:
+        """(metrics, cases). The row of an undefined metric has no meaning."""
+        # If a case gains a tiny imaginary weight, a formula's imaginary part is its derivative times that weight.
+        moved = _Counts(*(count + _STEP * 1j * mask for count, mask in zip(self._counts, self._masks, strict=True)))
+        with np.errstate(invalid="ignore", divide="ignore"):
+            areas = self._ranking.auc_influence(), self._ranking.average_precision_influence()
+        return self._table(moved, *areas, part=lambda found: found.imag / _STEP)
+
+    @np.errstate(invalid="ignore", divide="ignore")
+    def _table(self, counts: _Counts, *areas: np.ndarray, part: Callable = np.real) -> np.ndarray:
+        """A row for each metric, from `part` of each formula's result."""
+        of_counts = {name: part(formula(counts)) for name, formula in _OF_CLASS_COUNTS.items()}
+        by_class = np.stack([*of_counts.values(), *areas], axis=1)
+        recall, mcc = of_counts["sensitivity"], part(_mcc(counts, self._multilabel))
+        if self._multilabel:
+            recall, mcc = (recall + of_counts["specificity"]) / 2, mcc[self._present]
+        overall = [part(counts.right / counts.total), _mean(by_class[self._averaged])]
+        overall += [_mean(recall[self._present])[None], _mean(mcc)[None]]
+        return np.concatenate([*overall, by_class.reshape(-1, by_class.shape[2])])
+
+
+def _mean(rows: np.ndarray) -> np.ndarray:
+    """NaN if there is no row."""
+    return rows.sum(0) / len(rows)
 
 
 def metric_names(classes: Sequence[str]) -> list[str]:
@@ -94,60 +149,18 @@ def _names(classes: tuple[str, ...]) -> tuple[str, ...]:
 def compute_metrics(
     labels: np.ndarray, scores: np.ndarray, predicted: np.ndarray, classes: Sequence[str], positive: int | None
 ) -> dict[str, float]:
-    """Every metric by name.
-
-    `labels` and `predicted` are class indices, or (cases, classes) of 0 and 1; `scores` is (cases, classes). An overall
-    metric is the positive class's when that is one of two, and otherwise the macro average over the classes in
-    `labels`. An average with an undefined part is undefined: leaving out the precision of a class that is never
-    predicted would overrate the model.
-    """
-    tally = Tally()
-    truth, called = indicators(labels, len(classes)), indicators(predicted, len(classes))
-    calls = _Calls(truth, called, tally.count)
-    rankings = [_Ranking(truth[:, k], scores[:, k], tally) for k in range(len(classes))]
-    with np.errstate(invalid="ignore"):
-        rows = [metric(calls) for metric in _OF_CALLS.values()]
-        rows += [np.array([metric(ranking) for ranking in rankings]) for metric in _OF_RANKING.values()]
-    table = np.array(rows)
-    averaged = _averaged_classes(truth, positive, labels.ndim == 2)
-    overall = table[:, averaged].mean(1) if len(averaged) else np.full(len(table), np.nan)
-    values = [_accuracy(truth, called, tally), *overall, *table.T.ravel()]
-    return dict(zip(metric_names(classes), map(float, values), strict=True))
+    """Every metric by name. See `Measurement`."""
+    if not len(labels):
+        return dict.fromkeys(metric_names(classes), np.nan)
+    values = Measurement(labels, scores, predicted, positive).values()
+    return dict(zip(metric_names(classes), values.tolist(), strict=True))
 
 
-def compute_metric(
-    metric: str,
-    tally: Tally,
-    labels: np.ndarray,
-    scores: np.ndarray,
-    predicted: np.ndarray,
-    classes: Sequence[str],
-    positive: int | None,
-) -> np.ndarray:
-    """One of the values of `compute_metrics`, with the cases counted by `tally`."""
-    truth, called = indicators(labels, len(classes)), indicators(predicted, len(classes))
-    if metric in METRICS:
-        averaged = _averaged_classes(truth, positive, labels.ndim == 2)
-    else:
-        own, kind = divmod(metric_names(classes).index(metric) - len(METRICS), len(CLASS_METRICS))
-        averaged, metric = np.array([own]), CLASS_METRICS[kind]
-    with np.errstate(invalid="ignore", divide="ignore"):
-        if metric == "accuracy":
-            return _accuracy(truth, called, tally)
-        if metric in _OF_RANKING:
-            return np.mean([_OF_RANKING[metric](_Ranking(truth[:, k], scores[:, k], tally)) for k in averaged], 0)
-        return np.mean([_OF_CALLS[metric](_Calls(truth[:, k], called[:, k], tally.count)) for k in averaged], 0)
-
-
-def _accuracy(truth: np.ndarray, called: np.ndarray, tally: Tally) -> np.ndarray:
-    is_right = (truth == called).all(1)
-    return tally.count(is_right) / tally.count(np.ones_like(is_right))
-
-
-def _averaged_classes(truth: np.ndarray, positive: int | None, multilabel: bool) -> np.ndarray:
-    if positive is not None and truth.shape[1] == 2 and not multilabel:
+def averaged_classes(is_present: np.ndarray, positive: int | None, multilabel: bool) -> np.ndarray:
+    """The classes that an overall metric is the mean of."""
+    if positive is not None and len(is_present) == 2 and not multilabel:
         return np.array([positive])
-    return np.flatnonzero(truth.any(0))
+    return np.flatnonzero(is_present)
 
 
 def indicators(labels: np.ndarray, classes: int) -> np.ndarray:

@@ -5,9 +5,9 @@ import math
 import numpy as np
 import pandas as pd
 
-from study.config.metric_names import THRESHOLD_METRICS
+from study.analysis.scored import Scored
 from study.data.summary import DataSummary
-from trainables.metrics import METRICS, compute_metrics, indicators
+from trainables.metrics import indicators
 
 
 def choose_threshold(truth: np.ndarray, scores: np.ndarray, specificity: float) -> float | None:
@@ -22,10 +22,19 @@ def choose_threshold(truth: np.ndarray, scores: np.ndarray, specificity: float) 
     return float(middle if middle < higher.min(initial=np.inf) else last_cleared)
 
 
-def threshold_metrics(truth: np.ndarray, scores: np.ndarray, threshold: float) -> dict[str, float]:
-    called = scores > threshold
-    shares = (float(right.mean()) if len(right) else math.nan for right in (called[truth], ~called[~truth]))
-    return dict(zip(THRESHOLD_METRICS, shares, strict=True))
+class AtThreshold:
+    """The sensitivity and the specificity of the calls `above`, in the manner of a `Measurement`."""
+
+    def __init__(self, truth: np.ndarray, above: np.ndarray) -> None:
+        self._among = np.array([truth, ~truth])
+        self._right = self._among & (above == truth)
+
+    @np.errstate(invalid="ignore")
+    def values(self) -> np.ndarray:
+        return self._right.sum(1) / self._among.sum(1)
+
+    def influences(self) -> np.ndarray:
+        return (self._right - self.values()[:, None] * self._among) / self._among.sum(1, keepdims=True)
 
 
 def patient_codes(patients: pd.Series) -> np.ndarray | None:
@@ -35,43 +44,54 @@ def patient_codes(patients: pd.Series) -> np.ndarray | None:
 
 
 class Patients:
-    """Makes one case of each patient's images. `codes` has each image's patient, and `labels` its label.
+    """Makes one case of each patient's images, from those images alone. `codes` has each image's patient.
 
-    Images vote on the label and the prediction, and their scores are averaged. But where a finding shows in only
-    some of a patient's images, as a nodule does in CT slices, the patient has it if any image does, and the
-    highest score stands.
+    A patient has a finding, or the positive class, if any image does; otherwise the label of most images. With
+    `pooling` `mean`, scores are averaged and the images vote on the prediction. With `max`, a finding or the positive
+    class is predicted if it is in any image, and its highest score stands.
     """
 
-    def __init__(self, codes: np.ndarray, labels: np.ndarray, data: DataSummary) -> None:
+    def __init__(self, codes: np.ndarray, data: DataSummary, pooling: str) -> None:
         self._codes = codes
         self._data = data
-        binary = data.positive is not None and len(data.classes) == 2
-        self._any = data.multilabel or (binary and len(np.unique(2 * codes + labels)) > len(np.unique(codes)))
-        self._parts: dict[bytes, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
+        self._pooling = pooling
+        self._layouts: dict[bytes, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
 
-    def metrics(
-        self, rows: np.ndarray, labels: np.ndarray, scores: np.ndarray, predicted: np.ndarray
-    ) -> dict[str, float]:
-        data = self._data
-        if (key := rows.tobytes()) not in self._parts:  # Every cell of a repeat has the same rows.
-            order = np.argsort(self._codes[rows])
-            starts = np.flatnonzero(np.diff(self._codes[rows][order], prepend=-1))
-            self._parts[key] = order, starts, self._votes(labels[order], starts)
-        order, starts, truth = self._parts[key]
-        called = self._votes(predicted[order], starts)
-        if data.multilabel:
-            cases = truth > 0, np.maximum.reduceat(scores[order], starts), called > 0
-        elif self._any:
-            k = data.positive or 0
-            pooled = np.minimum.reduceat(scores[order], starts)
-            pooled[:, k] = np.maximum.reduceat(scores[order, k], starts)
-            cases = np.where(truth[:, k] > 0, k, 1 - k), pooled, np.where(called[:, k] > 0, k, 1 - k)
+    def pool(self, images: Scored) -> Scored:
+        """A row per patient, whose `cases` is one of the patient's images."""
+        order, starts, labels = self._layout(images)
+        scores, votes = images.scores[order], self._votes(images.predicted[order], starts)
+        sizes = np.diff(starts, append=len(order))[:, None]
+        if self._pooling == "mean":
+            pooled = np.add.reduceat(scores, starts) / sizes
+            predicted = 2 * votes + (pooled > 0.5) > sizes if self._data.multilabel else _winner(votes, pooled)
+        elif self._data.multilabel:
+            pooled, predicted = np.maximum.reduceat(scores, starts), votes > 0
         else:
-            pooled = np.add.reduceat(scores[order], starts) / truth.sum(1, keepdims=True)
-            leading = called == called.max(1, keepdims=True)
-            cases = truth.argmax(1), pooled, np.where(leading, pooled, -np.inf).argmax(1)
-        values = compute_metrics(*cases, data.classes, data.positive)
-        return {f"patient_{name}": values[name] for name in METRICS}
+            highest_first = np.lexsort((-scores[:, self._data.positive], self._codes[images.cases[order]]))
+            pooled = scores[highest_first[starts]]
+            predicted = self._positive_if_any(votes, _winner(votes, pooled))
+        return Scored(images.cases[order[starts]], labels, pooled, predicted)
+
+    def _layout(self, images: Scored) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The order that sorts the images by patient, where each patient starts in it, and each patient's label."""
+        if (key := images.cases.tobytes()) not in self._layouts:  # Every cell of a repeat has the same cases.
+            codes = self._codes[images.cases]
+            order = np.argsort(codes, kind="stable")
+            starts = np.flatnonzero(np.diff(codes[order], prepend=-1))
+            votes = self._votes(images.labels[order], starts)
+            labels = votes > 0 if self._data.multilabel else self._positive_if_any(votes, votes.argmax(1))
+            self._layouts[key] = order, starts, labels
+        return self._layouts[key]
 
     def _votes(self, labels: np.ndarray, starts: np.ndarray) -> np.ndarray:
         return np.add.reduceat(indicators(labels, len(self._data.classes)), starts, dtype=int)
+
+    def _positive_if_any(self, votes: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+        positive = self._data.positive
+        return otherwise if positive is None else np.where(votes[:, positive] > 0, positive, otherwise)
+
+
+def _winner(votes: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """The class with the most votes. The scores break a tie."""
+    return np.where(votes == votes.max(1, keepdims=True), scores, -np.inf).argmax(1)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from study.analysis.evidence import Evidence
-from study.analysis.matching import Counterparts
+from study.analysis.matching import with_baselines
 from study.analysis.outcomes import Outcomes
 from study.analysis.statistics import ALPHA, Estimate, holm, unpaired_p
 from study.plan.plan import Cell
@@ -46,15 +46,15 @@ COLUMNS = {field.name: field.type for field in fields(Comparison) if field.type 
 
 def compare(results: Outcomes, evidence: Evidence) -> list[Comparison]:
     spec = results.plan.spec
-    counterparts = Counterparts(results.grid_cells)
-    pairs = [(cell, other) for cell in results.grid_cells for other in counterparts.of(cell, spec.baseline)]
-    measured = [evidence.measure(cell, spec.select, baseline) for cell, baseline in pairs]
-    p = np.array([found.estimate.p() for found in measured])
+    pairs = with_baselines(results.grid_cells, spec.baseline)
+    estimates = [evidence.measure(cell, spec.select, baseline) for cell, baseline in pairs]
+    p = np.array([estimate.p() for estimate in estimates])
     # Holm's first step: the level that a lone real difference has to pass.
     alpha = ALPHA / max(int(np.count_nonzero(~np.isnan(p))), 1)
     comparisons = []
-    for pair, found, raw, adjusted in zip(pairs, measured, p.tolist(), holm(p).tolist(), strict=True):
-        estimate = found.estimate
+    for pair, estimate, raw, adjusted in zip(pairs, estimates, p.tolist(), holm(p).tolist(), strict=True):
+        low, high = (math.nan, math.nan) if estimate.obstacle else map(float, estimate.interval)
+        bootstrap_low, bootstrap_high = map(float, estimate.bootstrap_interval)
         samples = (np.array(list(results.scores(cell, f"test_{spec.select}").values())) for cell in pair)
         sought = max(abs(estimate.mean), spec.analysis.margin)
         comparisons.append(
@@ -63,13 +63,13 @@ def compare(results: Outcomes, evidence: Evidence) -> list[Comparison]:
                 metric=spec.select,
                 n=estimate.n,
                 difference=estimate.mean,
-                low=estimate.interval[0],
-                high=estimate.interval[1],
+                low=low,
+                high=high,
                 p=raw,
                 p_adjusted=adjusted,
-                verdict=_verdict(estimate, adjusted),
-                bootstrap_low=found.bootstrap[0],
-                bootstrap_high=found.bootstrap[1],
+                verdict=verdict(estimate, adjusted),
+                bootstrap_low=bootstrap_low,
+                bootstrap_high=bootstrap_high,
                 p_unpaired=unpaired_p(*samples),
                 detectable=estimate.detectable(alpha),
                 repeats_needed=math.nan
@@ -80,18 +80,7 @@ def compare(results: Outcomes, evidence: Evidence) -> list[Comparison]:
     return comparisons
 
 
-def _verdict(estimate: Estimate, p_adjusted: float) -> str:
-    if estimate.testable:
-        return "inconclusive" if p_adjusted >= ALPHA else "better" if estimate.mean > 0 else "worse"
-    return f"no test: {untestable(estimate)}"
-
-
-def untestable(estimate: Estimate) -> str:
-    """Why no test can be made of `estimate`, in a few words."""
-    if estimate.n == 0:
-        return "no finished repeat"
-    if math.isnan(estimate.mean):
-        return "undefined metric"
-    if estimate.n == 1:
-        return "one repeat"
-    return "too few patients" if math.isnan(estimate.shared) else "zero variance"
+def verdict(estimate: Estimate, p_adjusted: float) -> str:
+    if estimate.obstacle:
+        return f"no test: {estimate.obstacle}"
+    return "inconclusive" if p_adjusted >= ALPHA else "better" if estimate.mean > 0 else "worse"

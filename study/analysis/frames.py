@@ -8,9 +8,10 @@ import pandas as pd
 
 from study.analysis.caveats import is_leaky, marks
 from study.analysis.comparisons import COLUMNS, Comparison
-from study.analysis.matching import protocol_of
+from study.analysis.evidence import Evidence, Score
 from study.analysis.outcomes import Outcomes
-from study.analysis.statistics import redrawn_half_width
+from study.analysis.selection import best_cell
+from study.analysis.trials import PARTS
 from study.config.sections import CANDIDATE
 from study.config.value_text import value_text
 from study.plan.plan import Cell
@@ -19,6 +20,7 @@ _OF_RECORD = ("best_epoch", "parameters", "seconds", "score_seconds")
 _OURS = {
     *("trial", "cell", "cell_name", "repeat", "status", "phase", "number", "steps_trained", "error", "mlflow_run_id"),
     *("clinical_threshold", "failed", "pending", "baseline_cell", "baseline_name", "synthetic", "leaky", "caveats"),
+    "leader",
     *_OF_RECORD,
     *COLUMNS,
 }
@@ -73,22 +75,20 @@ def arm_name(cell: Cell) -> str:
     return (cell.name.rpartition(" · ")[0] or cell.params["method"]) if CANDIDATE in cell.axes else cell.name
 
 
-def summary_frame(results: Outcomes, trials: pd.DataFrame) -> pd.DataFrame:
+def summary_frame(results: Outcomes, evidence: Evidence, trials: pd.DataFrame) -> pd.DataFrame:
     cells = list(results.plan.cells.values())
     table = _cell_columns(results, cells).set_index("cell")
+    table["leader"] = table.index == (leader.id if (leader := best_cell(results)) else None)
     for name, status in {"n": "finished", "failed": "failed", "pending": "pending"}.items():
         table[name] = (trials["status"] == status).groupby(trials["cell"]).sum()
     finished = trials[trials["status"] == "finished"].groupby("cell")
     table = table.join(finished[["parameters", "seconds", "score_seconds"]].mean())
 
-    values = finished[results.metric_columns]
-    n = table["n"].to_numpy(float)[:, None]
-    # A mean over the repeats in which a metric happens to be defined would be biased.
-    whole = values.count().reindex(table.index).to_numpy(float) == n
-    mean, sd = (np.where(whole, x.reindex(table.index).to_numpy(float), np.nan) for x in (values.mean(), values.std()))
-    ratio = np.array([[results.designs[protocol_of(cell)].test_to_train] for cell in cells])
-    half = redrawn_half_width(n, sd, ratio)
-    parts = {"mean": mean, "sd": sd, "low": (mean - half).clip(0), "high": (mean + half).clip(max=1)}
+    sd = finished[results.metric_columns].std(skipna=False).reindex(table.index).to_numpy(float)
+    places = [name.split("_", 1) for name in results.metric_columns]
+    measured = ({part: evidence.scores(cell, part) for part in PARTS} for cell in cells)
+    scores = np.array([[found[part].get(metric, Score()) for part, metric in places] for found in measured])
+    parts = {"mean": scores[..., 0], "sd": sd, "low": scores[..., 1], "high": scores[..., 2]}
     columns = {f"{name}_{kind}": x[:, k] for k, name in enumerate(results.metric_columns) for kind, x in parts.items()}
     return table.join(pd.DataFrame(columns, table.index)).copy().reset_index()
 

@@ -41,6 +41,12 @@ class Counterparts:
         ]
 
 
+def with_baselines(cells: list[Cell], baseline: Selector) -> list[tuple[Cell, Cell]]:
+    """The pairs that a study compares."""
+    counterparts = Counterparts(cells)
+    return [(cell, other) for cell in cells for other in counterparts.of(cell, baseline)]
+
+
 def grid_position(cell: Cell) -> tuple:
     """The cell's place in the grid, which a search's candidates have in common."""
     return _place(cell.axes)

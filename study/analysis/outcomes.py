@@ -18,15 +18,6 @@ from study.store.output import StudyFolder
 from trainables.metrics import metric_names
 
 
-@dataclass(frozen=True)
-class Design:
-    """How one protocol's repeats are split. `tested` has the cases that any repeat tests."""
-
-    fixed_test: bool
-    test_to_train: float
-    tested: np.ndarray
-
-
 @dataclass(frozen=True, repr=False)
 class Outcomes:
     """`by_trial` is indexed by trial id. `cases` and `splits` are images.parquet and splits.parquet."""
@@ -54,11 +45,6 @@ class Outcomes:
     def scores(self, cell: Cell, column: str) -> dict[int, float]:
         """A column such as `test_auc` by finished repeat; NaN where it is undefined."""
         return {repeat: result.metrics.get(column, np.nan) for repeat, result in self.finished[cell.id].items()}
-
-    def mean(self, cell: Cell, column: str) -> float:
-        """NaN if the metric is undefined in any finished repeat."""
-        scores = self.scores(cell, column)
-        return sum(scores.values()) / len(scores) if scores else np.nan
 
     def validation(self, cell: Cell) -> dict[int, float]:
         """The scores that cells are chosen on."""
@@ -101,17 +87,10 @@ class Outcomes:
         return sorted({protocol_of(cell) for cell in self.plan.cells.values()}, reverse=True)
 
     @functools.cached_property
-    def designs(self) -> dict[str, Design]:
-        """By protocol."""
-        cases = pd.Index(self.cases["image"])
-        designs = {}
-        for protocol, splits in self.splits.groupby("protocol"):
-            test = splits[splits["split"] == "test"]
-            times = test["image"].value_counts()
-            fixed = bool((times == splits["repeat"].nunique()).all())
-            ratio = 0.0 if fixed else len(test) / int((splits["split"] == "train").sum())
-            designs[str(protocol)] = Design(fixed, ratio, cases.get_indexer(times.index))
-        return designs
+    def has_one_test_set(self) -> bool:
+        """Whether all repeats test the same cases."""
+        times = self.splits[self.splits["split"] == "test"].value_counts(["protocol", "image"])
+        return bool((times == self.splits["repeat"].nunique()).all())
 
     @property
     def repeats(self) -> int:

@@ -1,14 +1,12 @@
 """Sets a study's results beside its paper's figures and claims."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from study.analysis.comparisons import untestable
 from study.analysis.matching import Counterparts, matches, protocol_of
 from study.analysis.results import Results
-from study.analysis.statistics import ALPHA, holm
+from study.analysis.statistics import ALPHA, Estimate, holm
 from study.config.sections import BUDGET, Claim, Figure, PaperSpec, Selector, choices
 from study.config.value_text import value_text
 from study.plan.plan import Cell
@@ -21,7 +19,7 @@ class Beside:
     figure: Figure
     metric: str
     cell: Cell | None
-    ours: float = math.nan
+    ours: Estimate | None = None
 
 
 @dataclass(frozen=True)
@@ -37,15 +35,10 @@ def figures_beside(results: Results, paper: PaperSpec) -> list[Beside]:
     for figure in paper.figures:
         cells = [] if figure.system else [cell for cell in results.grid_cells if matches(cell, figure.cell)]
         for metric in figure.scores:
-            rows = []
+            rows: list[Beside] = []
             for cell in cells:
-                scores = results.scores(cell, f"test_{metric}")
-                if figure.over is None:
-                    rows.append(Beside(figure, metric, cell, results.mean(cell, f"test_{metric}")))
-                for other in counterparts.of(cell, figure.over or {}):
-                    theirs = results.scores(other, f"test_{metric}")
-                    gains = [scores[repeat] - theirs[repeat] for repeat in scores if repeat in theirs]
-                    rows.append(Beside(figure, metric, cell, float(np.mean(gains)) if gains else math.nan))
+                others = counterparts.of(cell, figure.over) if figure.over is not None else [None]
+                rows += [Beside(figure, metric, cell, results.evidence.measure(cell, metric, to)) for to in others]
             found += rows or [Beside(figure, metric, None)]
     return found
 
@@ -73,9 +66,9 @@ def _judge(results: Results, claim: Claim, cells: list[Cell]) -> tuple[str, str]
     if f"test_{metric}" not in results.metric_columns:
         return "no verdict", f"this data has no {metric}"
 
-    estimates = [results.evidence.measure(cell, metric, other).estimate for cell, other in cases]
-    if not any(estimate.testable for estimate in estimates):
-        return "inconclusive", f"no test: {untestable(estimates[0])}"
+    estimates = [results.evidence.measure(cell, metric, other) for cell, other in cases]
+    if all(estimate.obstacle for estimate in estimates):
+        return "inconclusive", f"no test: {estimates[0].obstacle}"
     bound = spec.analysis.margin if claim.no_better_than else claim.above or claim.below or 0.0
     p = holm(np.array([estimate.p(bound) for estimate in estimates]))
     if claim.beats and metric == spec.select:

@@ -10,12 +10,13 @@ import pandas as pd
 from study.analysis import frames
 from study.analysis.clinical import patient_codes
 from study.analysis.comparisons import Comparison, compare
+from study.analysis.evaluation import evaluation_frame
 from study.analysis.evidence import Evidence
 from study.analysis.outcomes import Outcomes
 from study.analysis.prediction_table import predictions_frame
 from study.analysis.trials import TrialReader
 from study.errors import StudyError
-from study.plan.plan import Plan
+from study.plan.plan import Cell, Plan
 from study.store.output import StudyFolder
 
 
@@ -24,6 +25,7 @@ class Results(Outcomes):
 
     Attributes:
         summary: A row per cell, with the mean, s.d. and 95% interval of each metric.
+        evaluation: A row for each test score of each cell, and of the majority class, with its 95% interval.
         comparisons: A row for each cell that has a baseline.
         trials: A row per trial, with its status, parameters and metrics.
         predictions: A row for each validation and test image of each finished trial.
@@ -57,7 +59,11 @@ class Results(Outcomes):
 
     @functools.cached_property
     def summary(self) -> pd.DataFrame:
-        return frames.summary_frame(self, self.planned)
+        return frames.summary_frame(self, self.evidence, self.planned)
+
+    @functools.cached_property
+    def evaluation(self) -> pd.DataFrame:
+        return evaluation_frame(self, self.evidence)
 
     @functools.cached_property
     def comparisons(self) -> pd.DataFrame:
@@ -70,6 +76,11 @@ class Results(Outcomes):
     @functools.cached_property
     def evidence(self) -> Evidence:
         return Evidence(self)
+
+    def mean(self, cell: Cell, column: str) -> float:
+        """The summary's value for a column such as `test_auc`."""
+        part, _, metric = column.partition("_")
+        return self.evidence.score(cell, metric, part).value
 
 
 def collect_results(folder: StudyFolder, plan: Plan) -> Results:

@@ -7,19 +7,20 @@ import numpy as np
 
 from study.analysis.matching import Counterparts, protocol_of
 from study.analysis.outcomes import Outcomes
+from study.analysis.trials import TrialResult
 from study.plan.plan import Cell
 
 
 @dataclass(frozen=True)
 class Choice:
-    """`cell` leads on validation. `scores` has the test score to report for that choice, one per repeat.
+    """`cell` leads on validation. `trials` has, by repeat, those whose test score is reported for that choice.
 
-    Unless the test set is fixed, each score is that of the cell that led in that repeat. A choice on the mean would
+    Unless the test set is fixed, each trial is that of the cell that led in that repeat. A choice on the mean would
     have seen every repeat's test images, as other repeats' validation images.
     """
 
     cell: Cell
-    scores: np.ndarray
+    trials: dict[int, TrialResult]
     within_repeats: bool
 
 
@@ -55,14 +56,13 @@ def one_per_fit(results: Outcomes, cells: Iterable[Cell]) -> list[Cell]:
 def choose(results: Outcomes, protocol: str) -> Choice | None:
     if (best := best_cell(results, protocol)) is None:
         return None
-    metric = f"test_{results.plan.spec.select}"
     cells = [cell for cell in results.plan.cells.values() if protocol_of(cell) == protocol]
-    if len(cells) == 1 or results.designs[protocol].fixed_test:
-        return Choice(best, np.array(list(results.scores(best, metric).values())), within_repeats=False)
+    if len(cells) == 1 or results.has_one_test_set:
+        return Choice(best, results.finished[best.id], within_repeats=False)
     led: dict[int, tuple[float, Cell]] = {}
     for cell in cells:
         for repeat, score in results.validation(cell).items():
             if score > led.get(repeat, (-np.inf,))[0]:
                 led[repeat] = score, cell
-    scores = [results.scores(cell, metric)[repeat] for repeat, (_, cell) in sorted(led.items())]
-    return Choice(best, np.array(scores), within_repeats=True)
+    trials = {repeat: results.finished[cell.id][repeat] for repeat, (_, cell) in sorted(led.items())}
+    return Choice(best, trials, within_repeats=True)

@@ -1,100 +1,147 @@
-"""Tests and intervals for a mean over repeats. docs/statistics.md gives the formulas."""
+"""Tests and intervals that cover the sampling of patients and of training. docs/statistics.md gives the formulas."""
 
 import bisect
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
 ALPHA = 0.05
 POWER = 0.8
+FEWEST_REPEATS = 3
 MOST_REPEATS = 100
 NO_SPREAD = 1e-12
 _NORMAL_DEGREES = 200
 _LARGE_CRITICAL_VALUE = 200
 
+Numbers = Any
+"""A number, or an array with an item for each of several estimates."""
+
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean of `n` values. `shared` is the variance that they have in common, which more repeats do not reduce.
+    """A score, or a difference of two.
 
-    It is either a multiple of `sd` squared, or a separate estimate with `shared_degrees` degrees of freedom.
+    Attributes:
+        n: The number of trials, whose values have the standard deviation `sd`.
+        variance: That of `mean` over resampled patients.
+        patients: The number of groups that it rests on.
+        is_folded: Whether the trials are the folds of a cross-validation.
+        is_random: Whether another seed would give another value.
+        least: The lowest possible score, where the highest is 1. None for a difference.
     """
 
-    n: int
-    mean: float
-    sd: float
-    shared: float = 0.0
-    shared_degrees: int | None = None
+    mean: Numbers = math.nan
+    n: Numbers = 0
+    sd: Numbers = math.nan
+    variance: Numbers = math.nan
+    patients: Numbers = 0
+    is_folded: bool = False
+    is_random: bool = True
+    least: Numbers | None = None
 
     @classmethod
-    def of_redrawn(cls, values: np.ndarray, test_to_train: float) -> "Estimate":
-        """Nadeau and Bengio's correction, from "Inference for the Generalization Error"."""
-        mean, sd = moments(values)
-        return cls(len(values), mean, sd, test_to_train * sd**2)
+    @np.errstate(invalid="ignore", divide="ignore")
+    def of(cls, mean: Numbers, by_trial: np.ndarray, *others: Any) -> "Estimate":
+        """The trials are on the last axis of `by_trial`. A pooled score can be defined where a fold's own is not."""
+        n = (~np.isnan(by_trial)).sum(-1)
+        deviations = by_trial - (np.nansum(by_trial, -1) / n)[..., None]
+        sd = np.where(n > 1, np.sqrt(np.nansum(deviations**2, -1) / (n - 1)), np.nan)
+        return cls(mean, n, sd, *others)
 
-    @classmethod
-    def of_fixed(cls, values: np.ndarray, patients_variance: float, patients: int) -> "Estimate":
-        """Repeats on one test set show nothing of the luck of its draw, so the bootstrap's variance is added."""
-        degrees = max(patients - 1, 1)
-        return cls(len(values), *moments(values), patients_variance * patients / degrees, degrees)
-
-    @property
-    def testable(self) -> bool:
-        return self.sd > NO_SPREAD and math.isfinite(self.shared)
+    def __getitem__(self, index: int) -> "Estimate":
+        given = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{name: x[index].item() for name, x in given.items() if isinstance(x, np.ndarray)})
 
     @property
-    def interval(self) -> tuple[float, float]:
-        if not self.testable:
-            return math.nan, math.nan
-        half = float(_half_width(self._degrees(self.n), self._error(self.n)))
-        return max(self.mean - half, -1.0), min(self.mean + half, 1.0)  # No two scores lie further apart.
+    def interval(self) -> tuple[Numbers, Numbers]:
+        """The values that `p` does not reject. For a score it is Wilson's, which leans away from the ends."""
+        half = np.maximum(*(stdtrit(degrees, 1 - ALPHA / 2) * error for error, degrees in self._tests))
+        if self.least is None:
+            return np.maximum(self.mean - half, -1), np.minimum(self.mean + half, 1)
+        pull, middle = half**2 / self._room, (self.least + 1) / 2
+        centre = (self.mean + pull * middle) / (1 + pull)
+        half = np.sqrt(pull * self._room_at(self.mean) + (pull * (1 - middle)) ** 2) / (1 + pull)
+        return np.clip(centre - half, self.least, self.mean), np.clip(centre + half, self.mean, 1)
+
+    @property
+    def bootstrap_interval(self) -> tuple[Numbers, Numbers]:
+        """The interval over patients alone, with the trained models held fixed."""
+        return replace(self, sd=math.nan).interval
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why a single estimate can have no test, in a few words."""
+        if math.isnan(self.mean):
+            return "undefined metric" if self.n else "no finished repeat"
+        if self.is_random and self.n < FEWEST_REPEATS:
+            return "two repeats" if self.n == 2 else "one repeat"
+        return "too few patients" if self.patients < 2 else None
 
     def p(self, against: float = 0.0) -> float:
-        """Two-sided."""
-        if not self.testable:
+        """Two-sided, of a single estimate."""
+        if self.obstacle:
             return math.nan
-        return 2 * float(stdtr(self._degrees(self.n), -abs(self.mean - against) / self._error(self.n)))
+        distance = abs(self.mean - against)
+        if self.least is not None:
+            distance *= math.sqrt(self._room / max(self._room_at(against), NO_SPREAD))
+        return max(2 * float(stdtr(degrees, -distance / error)) for error, degrees in self._tests if error > NO_SPREAD)
 
-    def detectable(self, alpha: float, n: int | None = None) -> float:
-        """The smallest true mean that a test at `alpha` finds with probability `POWER`."""
-        if not self.testable:
+    def detectable(self, alpha: float) -> float:
+        """The smallest true difference that a test at `alpha` finds with probability `POWER`."""
+        if self.obstacle:
             return math.nan
-        n = n or self.n
-        return _noncentrality(int(min(self._degrees(n) + 1e-9, _NORMAL_DEGREES)), alpha) * self._error(n)
+        shifts = (_noncentrality(int(min(d + 1e-9, _NORMAL_DEGREES)), alpha) * error for error, d in self._tests)
+        return float(max(shifts))
 
     def repeats_to_detect(self, difference: float, alpha: float, folds: int = 1) -> float:
-        """Infinite if `MOST_REPEATS` would not do. Each repeat gives `folds` values."""
-        if not self.testable:
+        """Infinite if `MOST_REPEATS` would not do. Each repeat gives `folds` trials."""
+        if self.obstacle:
             return math.nan
-        options = range(1 if folds > 1 else 2, MOST_REPEATS + 1)
-        first = bisect.bisect_left(options, True, key=lambda r: self.detectable(alpha, r * folds) <= difference)
-        return options[first] if first < len(options) else math.inf
 
-    def _error(self, n: int) -> float:
-        return float(_standard_error(n, self.sd, self.shared))
+        def is_enough(repeats: int) -> bool:
+            return replace(self, n=repeats * folds).detectable(alpha) <= difference
 
-    def _degrees(self, n: int) -> float:
-        if self.shared_degrees is None:
-            return n - 1
-        own = self.sd**2 / n  # Welch–Satterthwaite.
-        return (own + self.shared) ** 2 / (own**2 / (n - 1) + self.shared**2 / self.shared_degrees)
+        options = range(1, MOST_REPEATS + 1)
+        return options[bisect.bisect_left(options, True, key=is_enough)] if is_enough(MOST_REPEATS) else math.inf
 
+    @functools.cached_property
+    def _tests(self) -> list[tuple[Numbers, Numbers]]:
+        """The standard errors and degrees of freedom of two t-tests, both of which a result must pass.
 
-def redrawn_half_width(n: np.ndarray, sd: np.ndarray, test_to_train: np.ndarray) -> np.ndarray:
-    """Half the interval of `Estimate.of_redrawn`, for many means at once. NaN where there is no interval."""
-    sd = np.where(sd > NO_SPREAD, sd, np.nan)
-    return _half_width(n - 1, _standard_error(n.clip(1), sd, test_to_train * sd**2))
+        The first adds the variances over patients and over trials. The second has the trials' alone, and stops a few
+        that agree by luck from borrowing the patients' degrees of freedom.
+        """
+        of_trials, of_patients = np.maximum(self.n - 1, 1), np.maximum(self.patients - 1, 1)
+        own = self._trials_variance
+        total = self.variance * self.patients / of_patients + own
+        total = np.where(self._shows_no_variance, 1 / np.maximum(self.patients, 1) ** 2, total)
+        # Welch and Satterthwaite square the shares, which is too lenient for three trials. Under folds it is safe,
+        # since the spread over folds includes the variance over patients a second time.
+        share, power = np.minimum(own / total, 1), 2 if self.is_folded else 1
+        degrees = 1 / (share**power / of_trials + (1 - share) ** power / of_patients)
+        return [(np.sqrt(total), degrees), (np.sqrt(own), of_trials)]
 
+    @property
+    def _trials_variance(self) -> Numbers:
+        return np.where(np.isnan(self.sd), 0, self.sd**2 / np.maximum(self.n, 1))
 
-def _standard_error(n: float | np.ndarray, sd: float | np.ndarray, shared: float | np.ndarray) -> np.ndarray:
-    return np.sqrt(np.square(sd) / n + shared)
+    @functools.cached_property
+    def _shows_no_variance(self) -> Numbers:
+        """As when every prediction is right. The error is then taken as if one patient had differed."""
+        return (self.variance + self._trials_variance < NO_SPREAD**2) | (self.patients < 2)
 
+    @property
+    def _room(self) -> Numbers:
+        """What a score's variance is in proportion to, as p (1 - p) is for a share."""
+        room = np.maximum(self._room_at(self.mean), NO_SPREAD)
+        return np.where(self._shows_no_variance, 1 / np.maximum(self.patients, 1), room)
 
-def _half_width(degrees: float | np.ndarray, error: float | np.ndarray) -> np.ndarray:
-    return stdtrit(degrees, 1 - ALPHA / 2) * error
+    def _room_at(self, score: Numbers) -> Numbers:
+        return np.maximum((score - self.least) * (1 - score), 0)
 
 
 def moments(values: np.ndarray) -> tuple[float, float]:

@@ -5,29 +5,21 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from study.analysis.clinical import Patients, choose_threshold, threshold_metrics
+from study.analysis.clinical import choose_threshold
+from study.analysis.measurer import Measurer
+from study.analysis.scored import Scored
 from study.base.exits import exit_as_error
 from study.base.source_code import import_from
 from study.config.sections import CANDIDATE
 from study.plan.plan import Plan, Trial
 from study.store.entries import Store
 from study.store.records import Record
-from trainables.metrics import compute_metrics, indicators
+from trainables.metrics import indicators
 
 PARTS = ("val", "test")
 
 NOT_TUNED = "not tuned"
 """On the axis `candidate`, the value of a cell whose search had no proposal that trained to the end."""
-
-
-@dataclass(frozen=True)
-class Scored:
-    """The predictions for the validation or the test set. `cases` are positions in the study's table of cases."""
-
-    cases: np.ndarray
-    labels: np.ndarray
-    scores: np.ndarray
-    predicted: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -40,6 +32,7 @@ class TrialResult:
         metrics: By names such as `val_auc` and `test_auc`.
         threshold: Chosen on validation. A score of the positive class above it counts as positive.
         curves: The epochs, and the losses and the `select` metric at each.
+        is_deterministic: Whether the method says that a seed does not change its result.
     """
 
     trial: Trial
@@ -50,6 +43,7 @@ class TrialResult:
     metrics: dict[str, float] = field(default_factory=dict)
     threshold: float | None = None
     curves: dict[str, np.ndarray] = field(default_factory=dict)
+    is_deterministic: bool = False
 
 
 class TrialReader:
@@ -58,8 +52,7 @@ class TrialReader:
     def __init__(self, store: Store, plan: Plan, patients: np.ndarray | None = None) -> None:
         self._store = store
         self._plan = plan
-        self._codes = patients
-        self._patients: Patients | None = None
+        self._measurer = Measurer(plan.data, patients, plan.spec.analysis.patient_pooling)
         self._split = functools.cache(lambda key: store.read("splits", key))
         import_from(plan.imports)
 
@@ -90,8 +83,6 @@ class TrialReader:
         method = find_method(fit.method)
         config = method.Config.from_params(self._plan.cells[trial.cell].params)
         labels = split.arrays["labels"]
-        if self._patients is None and self._codes is not None:
-            self._patients = Patients(self._codes, labels, data)
         task = Task(**fit.task)
         scored = {}
         for part in PARTS:
@@ -104,27 +95,21 @@ class TrialReader:
             except Exception as error:  # The user's code runs here with this cell's parameters, which training lacked.
                 return TrialResult(trial, "failed", f"{type(error).__name__}: {error}")
             scored[part] = Scored(cases, labels[cases], scores, predicted)
-        threshold = None
-        if data.positive is not None:
-            threshold = choose_threshold(*self._of_positive(scored["val"]), self._plan.spec.analysis.specificity)
-        metrics = {f"{part}_{k}": v for part in PARTS for k, v in self._measure(scored[part], threshold).items()}
+        threshold = self._threshold(scored["val"])
+        if threshold is not None:
+            scored = {part: replace(s, above=s.scores[:, data.positive] > threshold) for part, s in scored.items()}
+        metrics = {f"{part}_{k}": v for part in PARTS for k, v in self._measurer.by_name(scored[part]).items()}
         curves = _curves(record.history, f"val_{fit.select}")
         # The histories and outputs of thousands of trials would take gigabytes.
         record = replace(record, history=[], outputs={}, notes={})
-        return TrialResult(trial, "finished", None, record, scored, metrics, threshold, curves)
+        return TrialResult(trial, "finished", None, record, scored, metrics, threshold, curves, method.is_deterministic)
 
-    def _of_positive(self, scored: Scored) -> tuple[np.ndarray, np.ndarray]:
+    def _threshold(self, val: Scored) -> float | None:
         data = self._plan.data
-        return indicators(scored.labels, len(data.classes))[:, data.positive], scored.scores[:, data.positive]
-
-    def _measure(self, scored: Scored, threshold: float | None) -> dict[str, float]:
-        data = self._plan.data
-        values = compute_metrics(scored.labels, scored.scores, scored.predicted, data.classes, data.positive)
-        if threshold is not None:
-            values |= threshold_metrics(*self._of_positive(scored), threshold)
-        if self._patients:
-            values |= self._patients.metrics(scored.cases, scored.labels, scored.scores, scored.predicted)
-        return values
+        if data.positive is None:
+            return None
+        truth = indicators(val.labels, len(data.classes))[:, data.positive]
+        return choose_threshold(truth, val.scores[:, data.positive], self._plan.spec.analysis.specificity)
 
 
 def _curves(history: list[dict[str, float]], selected: str) -> dict[str, np.ndarray]:

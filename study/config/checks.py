@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from study.config.metric_names import clinical_names
+from study.config.metric_names import PATIENT_METRICS, clinical_names
 from study.config.sections import PaperSpec, Selector, StudySpec, choices
 from study.errors import require_known
 from trainables.metrics import CLASS_METRICS, metric_names
@@ -27,7 +27,11 @@ def check_sections(written: StudySpec, parameters: Iterable[str]) -> None:
     for metric in (name for figure in written.paper.figures for name in figure.scores):
         _check_form(metric, [*metric_names(()), *clinical_names()], "A figure's score must be a metric")
     for claim in written.paper.claims:
-        _check_form(claim.metric or "accuracy", metric_names(()), "A claim's metric must be one that select takes")
+        _check_form(
+            claim.metric or "accuracy",
+            [*metric_names(()), *PATIENT_METRICS],
+            "A claim's metric must be one that select takes",
+        )
 
 
 def _check_form(metric: str, known: list[str], rule: str) -> None:

@@ -59,13 +59,17 @@ def check_baseline(spec: StudySpec) -> None:
         require_known(str(value) if isinstance(axis, dict) else value, axis, f"baseline.{name} must be on its axis")
 
 
-def expand(spec: StudySpec) -> list[GridPoint]:
+def check_size(spec: StudySpec) -> None:
     each = spec.repeats * (spec.split.folds or 1)
     if spec.search:
         each = each * spec.search.confirm + spec.search.trials
     trials = math.prod(map(len, spec.grid.values())) * each
     if trials > MAX_TRIALS:
         raise StudyError(f"A study may have at most {MAX_TRIALS:,} trials, not {trials:,}.")
+
+
+def expand(spec: StudySpec) -> list[GridPoint]:
+    check_size(spec)
     points = [
         _point(spec, dict(zip(spec.grid, values, strict=True))) for values in itertools.product(*spec.grid.values())
     ]

@@ -142,16 +142,27 @@ class AnalysisSpec(Section):
     """`metrics` are the columns of the tables that people read; the Parquet and CSV files have them all.
 
     `specificity` is what the clinical threshold must reach on validation. `margin` is the smallest difference
-    that matters. `columns` is the axis that runs across the pivoted table.
+    that matters. `columns` is the axis that runs across the pivoted table. `patient_pooling` is how a patient's
+    images give one score.
     """
 
-    metrics: list[str] = ["accuracy", "precision", "sensitivity", "specificity", "f1", "auc"]
+    metrics: list[str] = [
+        "accuracy",
+        "balanced_accuracy",
+        "precision",
+        "sensitivity",
+        "specificity",
+        "f1",
+        "mcc",
+        "auc",
+    ]
     specificity: float = Field(0.9, gt=0, le=1)
     margin: float = Field(0.01, gt=0, lt=1)
     columns: str | None = None
     subgroups: list[str] | None = Field(
         None, max_length=20, description="Columns of the label table. By default sex, age and source, where they exist."
     )
+    patient_pooling: Literal["mean", "max"] = "mean"
 
 
 class Figure(Section):

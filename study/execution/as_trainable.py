@@ -11,6 +11,7 @@ from typing import Any
 import ray
 from ray import tune
 
+from study.analysis.clinical import patient_codes
 from study.analysis.trials import TrialReader
 from study.base.atomic import write_text
 from study.base.source_code import import_from
@@ -106,7 +107,7 @@ def _train(planned: PlannedStudy, repeat: int, device: str) -> None:
     for needed in plan.fits.values():
         write_text(output.tuned / f"{needed.key}.json", json.dumps(needed.needs))
     # Tune refuses a report that lacks its metric, and some rounds have none.
-    undefined = {f"val_{name}": math.nan for name in metric_names(plan.data.classes)}
+    undefined = {f"val_{name}": math.nan for name in (*metric_names(plan.data.classes), plan.spec.select)}
 
     def report(row: dict[str, float]) -> None:
         # The last round waits for the chosen epoch's scores, or a scheduler would end the fit just short of its record.
@@ -115,7 +116,8 @@ def _train(planned: PlannedStudy, repeat: int, device: str) -> None:
 
     cpus = tune.get_context().get_trial_resources().required_resources.get("CPU", 1)
     was_trained = ensure_fit(planned, fit.key, device, max(int(cpus), 1), report)
-    result = TrialReader(output.store, plan).read(trial)
+    patients = patient_codes(planned.planner.datasets[None].cases["patient"])
+    result = TrialReader(output.store, plan, patients).read(trial)
     if (record := output.store.record(fit.key)) is None:
         raise StudyError(f"{fit.name} failed: {result.error or 'no cause was recorded'}")
     if not was_trained:

@@ -2,19 +2,20 @@
 
 from collections.abc import Iterable
 
-import pandas as pd
-
 from dashboards.content import Table
 from study.analysis.caveats import caveats
+from study.analysis.evidence import Score, with_intervals
 from study.analysis.matching import protocol_of
 from study.analysis.results import Results
 from study.analysis.selection import choose
 from study.analysis.trials import TrialResult
+from study.config.metric_names import THRESHOLD_METRICS
 from study.config.value_text import value_text
 from study.export.manifest import CODE, Manifest
 from study.plan.plan import Cell, Plan
 from study.report.formats import markdown
 from study.report.formats import markdown_text as _text
+from study.report.tables import design, score_text
 from trainables.metrics import METRICS
 
 
@@ -73,31 +74,43 @@ def _data(plan: Plan, first: TrialResult) -> Iterable[str]:
 
 def _metrics(results: Results, cell: Cell, trials: list[TrialResult], best: bool) -> Iterable[str]:
     plan = results.plan
-    every = list(results.finished[cell.id].values())
-    own, whole = (pd.DataFrame([trial.metrics for trial in group]) for group in (trials, every))
-    columns = {"validation": (own, "val"), "test": (own, "test")}
-    if len(every) > len(trials):
-        columns[f"test, the cell's {len(every)} repeats"] = (whole, "test")
-    names = [name for name in (*METRICS, "threshold_sensitivity", "threshold_specificity") if f"test_{name}" in own]
-    if len(trials) > 1:
+    evidence, members = results.evidence, {trial.trial.repeat: trial for trial in trials}
+    val, test = (with_intervals(evidence.of_trials(members, part)) for part in ("val", "test"))
+    is_folded = bool(plan.spec.split.folds) and len(trials) > 1
+    heading = "cross-validated" if is_folded else "test"
+    columns = {"validation": val, heading: test}
+    if (repeats := len(results.finished[cell.id])) > len(trials):
+        columns[f"test, the cell's {repeats} repeats"] = evidence.scores(cell)
+    columns["majority class"] = evidence.majority_scores(protocol_of(cell))
+    if is_folded:
         yield (
-            f"Mean ± s.d. over the {len(trials)} members. The ensemble itself has no test score: one member's test "
-            "images may be another's training images."
+            f"This is an ensemble of the models of {len(trials)} folds, so it has learnt from all the data and has no "
+            f"test score of its own. The scores are cross-validated, over {design(results)}: each image was scored by "
+            "a member that had not seen it. Their 95% intervals cover the sampling of patients and of training."
         )
-    rows = ([name, *(_figure(frame, f"{part}_{name}") for frame, part in columns.values())] for name in names)
+    elif len(trials) > 1:
+        yield (
+            f"Means of the {len(trials)} members, with 95% intervals. The ensemble itself has no test score: one "
+            "member's test images may be another's training images."
+        )
+    else:
+        yield "This model's own 95% intervals cover the sampling of patients."
+    names = [name for name in dict.fromkeys((*METRICS, *THRESHOLD_METRICS, plan.spec.select)) if name in test]
+    rows = ([name, *(score_text(scores.get(name, Score())) for scores in columns.values())] for name in names)
     yield _table("Overall", ["metric", *columns], rows)
     kinds = ["precision", "sensitivity", "specificity", "auc"]
-    rows = ([name, *(_figure(own, f"test_{kind}_{name}") for kind in kinds)] for name in plan.data.classes)
-    yield _table("By class, on the test set", ["class", *kinds], rows)
+    rows = ([name, *(score_text(test[f"{kind}_{name}"]) for kind in kinds)] for name in plan.data.classes)
+    yield _table(f"By class, {heading if is_folded else 'on the test set'}", ["class", *kinds], rows)
     if not best:
         yield "The cell was named at export, not chosen on validation."
     elif len(plan.cells) > 1:
         select, choice = _text(plan.spec.select), choose(results, protocol_of(cell))
         yield f"The cell was chosen by its mean validation {select}; the study has {len(plan.cells)} cells."
-        if choice and choice.within_repeats and len(choice.scores) > 1:
+        if choice and choice.within_repeats and len(choice.trials) > 1:
+            fair = with_intervals(evidence.of_trials(choice.trials))[plan.spec.select]
             yield (
                 "One repeat's validation images are another's test images, so the test scores above may be a little "
-                f"high. Choosing within each repeat gives a mean test {select} of {choice.scores.mean():.3f}."
+                f"high. Choosing within each repeat gives a test {select} of {score_text(fair)}."
             )
 
 
@@ -114,13 +127,6 @@ def _training(plan: Plan, cell: Cell, trials: list[TrialResult]) -> Iterable[str
     provenance = records[0].provenance
     versions = (f"{key.removeprefix('version.')} {value}" for key, value in provenance.items() if "version." in key)
     yield _text(f"Trained on {provenance['hardware']}, with {', '.join(versions)}.")
-
-
-def _figure(frame: pd.DataFrame, column: str) -> str:
-    """Empty if any repeat's is undefined, as in the study's summary: leaving it out would bias the mean."""
-    values = frame.get(column, pd.Series(dtype=float))
-    moments = values.mean(skipna=False), values.std(skipna=False)
-    return " ± ".join(f"{value:.3f}" for value in moments if pd.notna(value))
 
 
 def _table(title: str, heads: list[str], rows: Iterable[Iterable[object]], labels: int = 1) -> str:

@@ -21,18 +21,24 @@ def choose_cell(results: Results, wanted: str | None) -> Cell:
 
 
 def choose_trials(results: Results, cell: Cell, repeat: int | None, ensemble: bool) -> list[TrialResult]:
-    """By default the first repeat. The best repeat would mostly be the one with the easiest split."""
+    """By default the first repeat; under folds, all of its folds, which together have learnt from every case.
+
+    The best repeat would mostly be the one with the easiest split.
+    """
     if ensemble and repeat is not None:
         raise StudyError("An ensemble takes every repeat, so --ensemble cannot go with --repeat.")
     trials = {result.trial.repeat: result for result in results.by_trial.values() if result.trial.cell == cell.id}
     if repeat is not None:
         require_known(repeat, trials, f"--repeat must be from {min(trials)} to {max(trials)}")
         trials = {repeat: trials[repeat]}
+    elif (folds := results.plan.spec.split.folds) and not ensemble:
+        trials, ensemble = {number: trials[number] for number in range(folds)}, True
     finished = [trials[number] for number in sorted(trials) if trials[number].status == "finished"]
     if not finished or (ensemble and len(finished) < len(trials)):
         lacking = next(result for result in trials.values() if result.status != "finished")
         name = results.plan.trial_name(lacking.trial)
-        raise StudyError(f"Only finished trials can be exported, and {name} is {lacking.status}; run the study again.")
+        remedy = "run the study again" + (", or take a finished one with --repeat" if finished else "")
+        raise StudyError(f"Only finished trials can be exported, and {name} is {lacking.status}; {remedy}.")
     return finished if ensemble else finished[:1]
 
 

@@ -40,7 +40,7 @@ def export_model(
         results: What `Study.run` returned.
         to: A new or empty folder.
         cell: The cell, as `axis=value,...` or by its name or id. By default, the best on validation.
-        repeat: The repeat or fold. By default, the first that has finished.
+        repeat: The repeat or fold. By default, the first that has finished; under folds, an ensemble of all folds.
         ensemble: Take every repeat, and combine their predictions.
         overwrite: Replace another model that is in the folder.
 

@@ -8,15 +8,17 @@ import pandas as pd
 
 from study.base.atomic import replacing
 from study.config.checks import check_metrics
-from study.config.grid import GridPoint
+from study.config.grid import GridPoint, check_size
 from study.config.params import find_method
 from study.config.sections import StudySpec
 from study.errors import StudyError
 from study.plan.datasets import load_datasets
+from study.plan.design import with_default_design
 from study.plan.fit import recipe_of
 from study.plan.plan import Plan
 from study.plan.planner import Planner
 from study.plan.precision import local_precision, recorded_precision
+from study.plan.split_checks import require_patients
 from study.store.output import StudyFolder
 from study.store.watcher import Watcher
 from trainables import Task
@@ -36,6 +38,9 @@ def make_planner(
     settings = [point.settings for point in (*points, *also)]
     datasets = load_datasets(spec, settings, data, home, folder.output.store, demo)
     check_metrics(spec, datasets[None].summary.classes)
+    require_patients(spec, datasets[None])
+    spec = with_default_design(spec, datasets[None])
+    check_size(spec)
     precision = recorded_precision(folder) or local_precision(spec.resources)
     return Planner(spec, points, datasets, folder, home, demo, precision)
 

@@ -9,6 +9,7 @@ from typing import Any
 from study.base.hashing import digest
 from study.base.source_code import training_code
 from study.config.grid import GridPoint
+from study.config.metric_names import PATIENT_METRICS, by_image
 from study.config.params import Common, Settings
 from study.config.pretraining import ancestors, pretraining_of
 from study.config.sections import PretrainingSpec, StudySpec
@@ -98,7 +99,9 @@ class Planner:
         dataset = self.datasets[pretraining]
         data = dataset.summary
         select = self._section(pretraining).select
-        require_known(select, metric_names(data.classes), "select must be a metric")
+        by_patient = PATIENT_METRICS if pretraining is None else ()
+        require_known(select, [*metric_names(data.classes), *by_patient], "select must be a metric")
+        select = by_image(select)
         pixels = dataset.pixels[config.view()]
         if dataset.survey and pixels.key not in self._stored_rosters:
             Roster.of(dataset).save(self.folder.output.store, pixels.key)
@@ -163,7 +166,7 @@ class Planner:
         dataset, section = self.datasets[pretraining], self._section(pretraining)
         try:
             split = make_split(dataset, section.split, protocol, self.spec.seed, repeat, bool(self.spec.search))
-            require_metric(dataset, split, section.select, is_tested=pretraining is None)
+            require_metric(dataset, split, by_image(section.select), is_tested=pretraining is None)
         except StudyError as error:
             if pretraining is None:
                 raise

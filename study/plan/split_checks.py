@@ -1,11 +1,23 @@
-"""Refuses a split on which the study's metric cannot be computed."""
+"""Refuses data or a split on which the study's metric cannot be computed."""
 
 import math
 
+from study.config.metric_names import PATIENT_METRICS, by_image
+from study.config.sections import StudySpec
 from study.data.dataset import Dataset
 from study.data.splits import Split
 from study.errors import StudyError
 from trainables.metrics import compute_metrics, indicators
+
+
+def require_patients(spec: StudySpec, dataset: Dataset) -> None:
+    if spec.select in PATIENT_METRICS and dataset.cases["patient"].isna().all():
+        raise StudyError(
+            f"select is {spec.select}, which needs patient ids, and the data has none; set data.columns.patient or "
+            f"data.patient_pattern, or select {by_image(spec.select)}."
+        )
+    if spec.analysis.patient_pooling == "max" and dataset.summary.positive is None and not dataset.summary.multilabel:
+        raise StudyError("analysis.patient_pooling is max, which needs a class to look for; set data.positive.")
 
 
 def require_metric(dataset: Dataset, split: Split, select: str, is_tested: bool) -> None:

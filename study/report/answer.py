@@ -4,10 +4,12 @@ import math
 from collections import Counter
 
 from study.analysis.comparisons import Comparison
+from study.analysis.evidence import Score, with_intervals
 from study.analysis.matching import protocol_of
 from study.analysis.results import Results
-from study.analysis.selection import choose
-from study.analysis.statistics import MOST_REPEATS, POWER
+from study.analysis.selection import Choice, choose
+from study.analysis.statistics import FEWEST_REPEATS, POWER
+from study.config.metric_names import by_image
 from study.config.sections import CANDIDATE
 from study.config.value_text import setting_name
 from study.plan.plan import Cell
@@ -20,7 +22,9 @@ def answer(results: Results) -> list[str]:
     sentences: list[str] = []
     for protocol in results.protocols:
         compared = [row for row in results.compared if protocol_of(row.cell) == protocol and row.n]
-        found = [*_findings(results, compared), *_best(results, protocol)]
+        found = _findings(results, compared)
+        if choice := choose(results, protocol):
+            found = [*_no_better_than_majority(results, choice), *found, _best(results, choice)]
         if protocol == "by_image":
             most = 2 if sentences else 3
             found = [f"Under the leaky by_image protocol: {sentence}" for sentence in found[:most]]
@@ -55,7 +59,8 @@ def _findings(results: Results, compared: list[Comparison]) -> list[str]:
         reasons = " or ".join(dict.fromkeys(row.verdict.removeprefix("no test: ") for row in compared))
         defined = [row for row in compared if not math.isnan(row.difference)]
         largest = [f"The largest difference in {metric} is {_gap(_largest(defined))}."] if defined else []
-        return [f"There is no test ({reasons}), so nothing is claimed against the baseline.", *largest]
+        remedy = f" A verdict takes {FEWEST_REPEATS} repeats." if "one repeat" in reasons or "two" in reasons else ""
+        return [f"There is no test ({reasons}), so nothing is claimed against the baseline.{remedy}", *largest]
 
     decided = [row for row in tested if row.decided]
     # One change, such as a method, tried in several settings has a name; different changes have none.
@@ -76,19 +81,7 @@ def _findings(results: Results, compared: list[Comparison]) -> list[str]:
         none = f"{subject} cannot be" if len(changes) == 1 else "No cell can be"
         first = f"{none} told apart from {baseline} on {metric} in {total}; the largest difference is {_gap(lead)}."
     still_open = [row for row in tested if not row.decided]
-    power = [_power(_largest(still_open), results.plan.spec.analysis.margin)] if still_open else []
-    return [first, *_doubt(decided), *power]
-
-
-def _doubt(decided: list[Comparison]) -> list[str]:
-    """A few repeats can agree by luck, which makes their interval narrower than the test sets allow."""
-    if not (fragile := [row for row in decided if row.bootstrap_low <= 0 <= row.bootstrap_high]):
-        return []
-    row = _largest(fragile)
-    return [
-        f"For {row.cell.name}, resampling the test patients gives {row.bootstrap_low:+.3f} to "
-        f"{row.bootstrap_high:+.3f}, which includes 0: its {row.n} repeats may agree by luck, so add more."
-    ]
+    return [first, *([_power(_largest(still_open))] if still_open else [])]
 
 
 def _largest(rows: list[Comparison]) -> Comparison:
@@ -105,30 +98,42 @@ def _gap(row: Comparison) -> str:
     return f"{_interval(row)}, for {row.cell.name}"
 
 
-def _power(row: Comparison, margin: float) -> str:
-    size = max(abs(row.difference), margin)
-    if math.isinf(row.repeats_needed):
-        remedy = f"not even {MOST_REPEATS} repeats would settle one of {size:.3f}, which takes more patients"
-    else:
-        remedy = f"about {row.repeats_needed:.0f} repeats would settle one of {size:.3f}"
+def _power(row: Comparison) -> str:
+    """It never advises more repeats: adding them until a verdict appears would make false ones likelier."""
     if row.detectable >= 1:
-        return f"For {row.cell.name}, {row.n} repeats are too few to detect any difference. At this spread, {remedy}."
-    reach = f"only a difference of {row.detectable:.3f} or more ({POWER:.0%} power)"
-    return f"For {row.cell.name}, {row.n} repeats can detect {reach}. At this spread, {remedy}."
+        return f"For {row.cell.name}, this study is too small to detect any difference."
+    return f"For {row.cell.name}, a true difference below {row.detectable:.3f} could be missed ({POWER:.0%} power)."
 
 
-def _best(results: Results, protocol: str) -> list[str]:
-    if (choice := choose(results, protocol)) is None:
+def _no_better_than_majority(results: Results, choice: Choice) -> list[str]:
+    """With too few repeats for a verdict, the trained models are judged as they are."""
+    evidence, protocol, metric = results.evidence, protocol_of(choice.cell), results.plan.spec.select
+    trials, reference = results.finished[choice.cell.id], evidence.majority_scores(protocol)
+    # Always naming one class can be perfect, or undefined, on a metric that looks at one kind of error.
+    if by_image(metric).startswith(("precision", "sensitivity", "specificity")):
+        metric = "balanced_accuracy"
+    gain = evidence.over_majority(trials, protocol, metric)
+    if math.isnan(gain.mean) or (gain.bootstrap_interval if gain.obstacle else gain.interval)[0] > 0:
         return []
-    metric, scores = f"test {results.plan.spec.select}", choice.scores
-    if math.isnan(scores.mean()):
-        score = f"an undefined {metric}"
-    elif len(scores) == 1:
-        score = f"{metric} {scores[0]:.3f} (one repeat, so no test or interval)"
-    else:
-        score = f"{metric} {scores.mean():.3f} ± {scores.std(ddof=1):.3f} (mean ± s.d. of {len(scores)})"
+    verb = "does not beat" if gain.mean <= 0 else "is not shown to beat"
+    return [
+        f"{choice.cell.name} {verb} the majority class: its test {metric} is "
+        f"{_in_words(evidence.score(choice.cell, metric))}, and always predicting "
+        f"{evidence.majority(protocol).label} gives {reference[metric].value:.3f}."
+    ]
+
+
+def _best(results: Results, choice: Choice) -> str:
+    select, name = results.plan.spec.select, choice.cell.name
+    found = with_intervals(results.evidence.of_trials(choice.trials))[select]
+    score = f"an undefined test {select}" if math.isnan(found.value) else f"test {select} {_in_words(found)}"
     if choice.within_repeats:
-        return [f"{choice.cell.name} leads on validation; choosing a cell within each repeat gives {score}."]
-    if sum(protocol_of(cell) == protocol for cell in results.plan.cells.values()) == 1:
-        return [f"{choice.cell.name} reaches {score}."]
-    return [f"{choice.cell.name} leads on validation, and reaches {score}."]
+        unit = "fold" if results.plan.spec.split.folds else "repeat"
+        return f"{name} leads on validation; choosing a cell within each {unit} gives {score}."
+    if sum(protocol_of(cell) == protocol_of(choice.cell) for cell in results.plan.cells.values()) == 1:
+        return f"{name} reaches {score}."
+    return f"{name} leads on validation, and reaches {score}."
+
+
+def _in_words(score: Score) -> str:
+    return f"{score.value:.3f} (95% interval {score.low:.3f} to {score.high:.3f})"

@@ -6,7 +6,7 @@ from study.analysis.results import Results
 from study.config.value_text import value_text
 from study.report.answer import answer
 from study.report.charts.all_charts import all_charts
-from study.report.tables import all_tables, failures_table
+from study.report.tables import all_tables, design, failures_table
 
 
 def build_report(results: Results) -> Report:
@@ -37,9 +37,8 @@ def _details(results: Results) -> dict[str, str]:
     details = {}
     for protocol, splits in results.splits.groupby("protocol"):
         sizes = splits["split"].value_counts() / splits["repeat"].nunique()
-        kind = "one test set" if results.designs[str(protocol)].fixed_test else "a new test set each"
         parts = ", ".join(f"{sizes.get(part, 0):,.0f} {part}" for part in ("train", "val", "test"))
-        details[f"Split ({protocol})"] = f"{parts} images on average; {results.repeats} repeats with {kind}"
+        details[f"Split ({protocol})"] = f"{parts} images on average; {design(results)}"
     details["Chosen on"] = f"validation {plan.spec.select}"
 
     values: dict[str, set[str]] = {}

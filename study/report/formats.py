@@ -106,7 +106,8 @@ def _latex_character(match: re.Match[str]) -> str:
 
 def csv(frame: pd.DataFrame) -> str:
     """A spreadsheet would run text that starts like a formula, so such text gets a leading apostrophe."""
-    texts = {name: frame[name].map(_csv_text, na_action="ignore") for name in frame.select_dtypes(["str", "object"])}
+    columns = frame.select_dtypes(["str", "object"]).items()
+    texts = {str(name): column.astype("category").map(_csv_text, na_action="ignore") for name, column in columns}
     return frame.assign(**texts).rename(columns=_csv_text).to_csv(index=False)
 
 

@@ -1,17 +1,16 @@
 """The tables that people read, all text, for the console, Markdown, LaTeX and the report alike."""
 
 import math
-from collections.abc import Iterable, Sequence
-
-import numpy as np
+from collections.abc import Sequence
 
 from dashboards.content import Table
 from study.analysis.caveats import caveats, is_leaky
-from study.analysis.comparisons import Comparison
-from study.analysis.paper import differences, figures_beside, judge_claims
+from study.analysis.evidence import Score
+from study.analysis.majority import MAJORITY
+from study.analysis.paper import Beside, differences, figures_beside, judge_claims
 from study.analysis.results import Results
 from study.analysis.selection import best_cell
-from study.analysis.statistics import ALPHA, MOST_REPEATS, POWER, moments
+from study.analysis.statistics import ALPHA, POWER
 from study.config.metric_names import clinical_names
 from study.config.sections import CANDIDATE, Selector, choices
 from study.config.value_text import setting_name, value_text
@@ -19,6 +18,11 @@ from study.plan.plan import Cell
 from study.report.answer import baseline_name
 
 _MOST_COLUMNS = 12
+_TITLES = {"average_precision": "AP", "auc": "AUC", "f1": "F1", "mcc": "MCC", "balanced_accuracy": "balanced accuracy"}
+_POOLING = {
+    "mean": "their scores are averaged, and they vote on the prediction",
+    "max": "the highest score stands, and one positive call is enough",
+}
 
 
 def all_tables(results: Results) -> list[Table]:
@@ -50,17 +54,22 @@ def summary_table(results: Results, metrics: Sequence[str] | None = None) -> Tab
         ]
         for cell, failed, weights in zip(cells, results.summary["failed"], results.summary["parameters"], strict=True)
     ]
+    for protocol in results.protocols:
+        if scores := results.evidence.majority_scores(protocol):
+            name = MAJORITY + (" (by_image)" if protocol == "by_image" and len(results.protocols) > 1 else "")
+            blanks = [""] * (len(rows[0]) - len(metrics) - 1)
+            rows.append([name, *blanks, *(score_text(scores.get(metric, Score())) for metric in metrics)])
     leaders = {best.id for protocol in results.protocols if (best := best_cell(results, protocol))}
     marked = [row for row, cell in enumerate(cells) if cell.id in leaders] if len(cells) > 1 else []
     return Table(
         name="summary",
-        title="Test scores, mean ± s.d. over repeats",
+        title="Test scores, with 95% intervals",
         header=[*_label_names(results), *searched, "n", "model size", *map(metric_title, metrics)],
         rows=rows,
         labels=len(_label_names(results)),
         marked=marked,
         caveats=caveats(results.plan, cells),
-        notes=[_averaging(results), *(["Bold: the leader on validation."] if marked else [])],
+        notes=[interval_note(results), _averaging(results), *(["Bold: the leader on validation."] if marked else [])],
     )
 
 
@@ -76,17 +85,16 @@ def comparisons_table(results: Results, brief: bool = False) -> Table:
         "by patients": lambda row: _span(row.bootstrap_low, row.bootstrap_high),
         "unpaired p": lambda row: _p(row.p_unpaired),
         "detectable": lambda row: _number(row.detectable) if not row.detectable >= 1 else "none",
-        "repeats needed": _repeats,
     }
     if brief:
         columns = {name: columns[name] for name in ("difference", "95% interval", "p (Holm)")}
         columns["verdict"] = lambda row: row.verdict.partition(":")[0]
     notes = [
-        _test_note(results),
+        "Interval and p: a paired test that covers the sampling of patients and of training. The verdict is that of "
+        f"Holm's p at {ALPHA:g}; the interval is not adjusted.",
         "By patients: the 95% interval from resampling patients, with the trained models held fixed.",
         "Unpaired p: the t-test that papers use; it ignores shared data, is not adjusted, and decides nothing.",
-        f"Detectable: the smallest difference found with {POWER:.0%} power. Repeats needed: to detect the difference "
-        f"seen, or {spec.analysis.margin:g} if that is larger.",
+        f"Detectable: the smallest difference found with {POWER:.0%} power.",
     ]
     baselines = {baseline_name(row) for row in compared}
     if len(baselines) > 1:
@@ -104,12 +112,21 @@ def comparisons_table(results: Results, brief: bool = False) -> Table:
     )
 
 
-def _test_note(results: Results) -> str:
-    if all(design.fixed_test for design in results.designs.values()):
-        test = "a paired t-test that adds the variance over patients, since all repeats share one test set"
-    else:
-        test = "a paired t-test with the Nadeau–Bengio correction"
-    return f"Interval and p: {test}. The verdict is that of Holm's p at {ALPHA:g}; the interval is not adjusted."
+def design(results: Results) -> str:
+    """Such as `5 folds`, or `3 repeats with one test set`."""
+    folds = results.plan.spec.split.folds
+    if folds:
+        return f"{folds} folds" + (f", drawn {results.repeats // folds} times" if results.repeats > folds else "")
+    if results.repeats == 1:
+        return "one repeat"
+    return f"{results.repeats} repeats with {'one test set' if results.has_one_test_set else 'a new test set each'}"
+
+
+def interval_note(results: Results) -> str:
+    if results.repeats == 1:
+        return "One repeat: the intervals cover the sampling of patients, and not that of training."
+    pooled = "Out-of-fold predictions, pooled over" if results.plan.spec.split.folds else "Means of"
+    return f"{pooled} {design(results)}. The intervals cover the sampling of patients and of training."
 
 
 def pivot_table(results: Results) -> Table | None:
@@ -130,7 +147,7 @@ def pivot_table(results: Results) -> Table | None:
     values = results.axes[across]
     return Table(
         name="pivot",
-        title=f"Test {spec.select} by {' and '.join(axes)}, mean ± s.d. of {results.repeats}",
+        title=f"Test {spec.select} by {' and '.join(axes)}, with 95% intervals",
         header=[*down, *(_leaky(across, value, setting_name(across, value)) for value in values)],
         rows=[
             [*(_leaky(n, v, value_text(v)) for n, v in zip(down, key, strict=True)), *(row.get(v, "") for v in values)]
@@ -138,28 +155,29 @@ def pivot_table(results: Results) -> Table | None:
         ],
         labels=len(down),
         caveats=caveats(results.plan, results.grid_cells),
-        notes=[f"* Differs from its baseline (Holm's p below {ALPHA:g})."] if decided else [],
+        notes=[interval_note(results), *[f"* Differs from its baseline (Holm's p below {ALPHA:g})."] * bool(decided)],
     )
 
 
 def clinical_table(results: Results) -> Table | None:
     plan = results.plan
     measured = {name for trials in results.finished.values() for trial in trials.values() for name in trial.metrics}
-    skipped = ("patient_precision", "patient_f1", "patient_average_precision")
+    skipped = [f"patient_{name}" for name in ("precision", "f1", "average_precision", "balanced_accuracy", "mcc")]
     metrics = [name for name in clinical_names() if f"test_{name}" in measured and name not in skipped]
     if not metrics:
         return None
-    notes = []
+    notes = [interval_note(results)]
     if plan.data.positive is not None:
         notes.append(
             f"At threshold: {plan.data.classes[plan.data.positive]} against the rest, where each trial's threshold "
             f"reaches a specificity of {plan.spec.analysis.specificity:g} on validation."
         )
     if "patient_accuracy" in metrics:
-        notes.append("By patient: each patient's test images count as one case.")
+        pooling = _POOLING[plan.spec.analysis.patient_pooling]
+        notes.append(f"By patient: each patient's test images count as one case; {pooling}.")
     return Table(
         name="clinical",
-        title="Clinical test scores, mean ± s.d. over repeats",
+        title="Clinical test scores, with 95% intervals",
         header=[*_label_names(results), "n", *map(metric_title, metrics)],
         rows=[
             [*_labels(results, cell), _count(results, cell), *(_score(results, cell, name) for name in metrics)]
@@ -186,7 +204,7 @@ def paper_tables(results: Results) -> list[Table]:
         name += f" over {_selector_name(figure.over)}" if figure.over else ""
         name += " (leaky)" if row.cell and is_leaky(results.plan, row.cell) else ""
         form = "+.3f" if figure.over else ".3f"
-        ours = _number(row.ours, form) if row.cell else "not run"
+        ours = _ours(row)
         figures.append([name, metric_title(row.metric), figure.source, format(figure.scores[row.metric], form), ours])
     return [
         Table("claims", f"Claims of “{paper.title}”", ["claim", "verdict", "evidence"], claims, 3, caveats=warnings),
@@ -201,6 +219,14 @@ def paper_tables(results: Results) -> list[Table]:
     ]
 
 
+def _ours(row: Beside) -> str:
+    if (found := row.ours) is None:
+        return "not run"
+    if row.figure.over is None:
+        return score_text(Score(found.mean, *map(float, found.interval)))
+    return _number(found.mean, "+.3f") + ("" if found.obstacle else f" ({_span(*found.interval)})")
+
+
 def failures_table(results: Results) -> Table | None:
     failed = [result for result in results.by_trial.values() if result.status == "failed"]
     rows = [[results.plan.trial_name(result.trial), str(result.error)] for result in failed]
@@ -212,7 +238,7 @@ def metric_title(metric: str) -> str:
     for prefix, ending in (("threshold_", "at threshold"), ("patient_", "by patient")):
         if metric.startswith(prefix):
             return f"{metric_title(metric.removeprefix(prefix))} {ending}"
-    for name, title in (("average_precision", "AP"), ("auc", "AUC"), ("f1", "F1")):
+    for name, title in _TITLES.items():
         if metric.startswith(name):
             metric = title + metric.removeprefix(name)
     return metric.replace("_", " of ", 1)
@@ -250,14 +276,17 @@ def _count(results: Results, cell: Cell, failed: int = 0) -> str:
 
 
 def _score(results: Results, cell: Cell, metric: str) -> str:
-    return _mean_and_sd(results.scores(cell, f"test_{metric}").values())
+    score = results.evidence.score(cell, metric)
+    if math.isnan(score.value) and (values := results.scores(cell, f"test_{metric}").values()):
+        return f"undefined in {sum(map(math.isnan, values))}"
+    return score_text(score)
 
 
-def _mean_and_sd(scores: Iterable[float]) -> str:
-    values = list(scores)
-    if undefined := sum(map(math.isnan, values)):
-        return f"undefined in {undefined}"
-    return " ± ".join(filter(None, map(_number, moments(np.array(values)))))
+def score_text(score: Score) -> str:
+    """Such as `0.912 (0.884–0.935)`. An exact score has no interval."""
+    if not score.low < score.high:
+        return _number(score.value)
+    return f"{score.value:.3f} ({score.low:.3f}{' to ' if score.low < 0 else '–'}{score.high:.3f})"
 
 
 def _setting(value: object) -> str:
@@ -278,7 +307,3 @@ def _span(low: float, high: float) -> str:
 
 def _p(value: float) -> str:
     return "<0.001" if value < 0.001 else _number(value)
-
-
-def _repeats(row: Comparison) -> str:
-    return f">{MOST_REPEATS}" if math.isinf(row.repeats_needed) else _number(row.repeats_needed, ".0f")

@@ -107,18 +107,18 @@ def _write_files(target: Path, results: Results, figure_formats: tuple[str, ...]
         (target / name).write_bytes(content.encode() if isinstance(content, str) else content)
 
     write(TRIALS, results.trials.to_parquet(index=False))
-    # Arrow writes without the interpreter's lock, so the bootstrap goes on meanwhile.
+    # Arrow writes without the interpreter's lock, so the statistics go on meanwhile.
     with ThreadPoolExecutor(1) as pool:
         writing = pool.submit(write_predictions, target / "predictions.parquet", results)
-        frames = {"summary": results.summary, "comparisons": results.comparisons}
+        frames = {"summary": results.summary, "comparisons": results.comparisons, "evaluation": results.evaluation}
         writing.result()
     for name, frame in frames.items():
         write(f"{name}.parquet", frame.to_parquet(index=False))
+        write(f"{name}.csv", formats.csv(frame))
     report = build_report(results)
     for table in report.tables:
-        write(
-            f"{table.name}.csv", formats.csv(frames[table.name]) if table.name in frames else formats.table_csv(table)
-        )
+        if table.name not in frames:
+            write(f"{table.name}.csv", formats.table_csv(table))
         write(f"{table.name}.md", formats.markdown(table))
         write(f"{table.name}.tex", formats.latex(table))
     write("report.json", TypeAdapter(Report).dump_json(report))

@@ -8,6 +8,7 @@ from typing import Any
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
+from study.analysis.clinical import patient_codes
 from study.analysis.trials import TrialReader
 from study.config.sections import Range
 from study.plan.fit import Fit
@@ -47,6 +48,7 @@ class Proposer:
 
     def __init__(self, planner: Planner, searches: list[CellSearch]) -> None:
         self._planner = planner
+        self._patients = patient_codes(planner.datasets[None].cases["patient"])
         self._folder = planner.folder
         self._store = planner.folder.output.store
         self._searches = [search for search in searches if search.budget]
@@ -126,8 +128,9 @@ class Proposer:
         """Call when its fit has ended, or was in the store already. A stopped fit leaves nothing in the store."""
         fit, trial = proposal.fit, proposal.trial
         study = self._studies[proposal.search.id]
-        result = TrialReader(self._store, proposal.plan).read_fit(proposal.plan.trials[0])
-        value = result.metrics.get(f"val_{fit.select}", math.nan)
+        result = TrialReader(self._store, proposal.plan, self._patients).read_fit(proposal.plan.trials[0])
+        select = self._planner.spec.select
+        value = result.metrics.get(f"val_{select}", math.nan)
         if record := self._store.record(fit.key):
             for row in record.history:
                 self.observe(proposal, row)  # A cached fit's curve still sets the bar for the others.
@@ -137,7 +140,7 @@ class Proposer:
         elif proposal.stopped and result.status != "finished":
             study.tell(trial, state=TrialState.PRUNED)
         else:
-            trial.set_user_attr("error", result.error or f"its validation {fit.select} is undefined")
+            trial.set_user_attr("error", result.error or f"its validation {select} is undefined")
             study.tell(trial, state=TrialState.FAIL)
         self._store.drop_unfinished(fit.key)
         self._publish(proposal)

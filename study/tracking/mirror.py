@@ -182,4 +182,4 @@ class Mirror:
 
 
 def _is_figure(name: str) -> bool:
-    return name == "n" or name.endswith(("_mean", "_sd"))
+    return name == "n" or name.endswith(("_mean", "_sd", "_low", "_high"))

@@ -13,7 +13,7 @@ def experiment_name(folder: StudyFolder) -> str:
 def shared_files(folder: StudyFolder) -> list[str]:
     """The results that name no image and no patient."""
     tables = [f"{table}.{kind}" for table in ("summary", "comparisons") for kind in ("csv", "md", "tex")]
-    return [name for name in (*tables, "report.html") if (folder.path / name).exists()]
+    return [name for name in (*tables, "evaluation.csv", "report.html") if (folder.path / name).exists()]
 
 
 def mirrored_state(folder: StudyFolder) -> str | None:

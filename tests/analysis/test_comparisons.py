@@ -1,7 +1,6 @@
 """Pairing, selection and the answer, on stores of invented outputs."""
 
 import dataclasses
-import math
 
 import numpy as np
 import pandas as pd
@@ -15,28 +14,28 @@ from study.report.answer import answer
 from study.report.charts.all_charts import all_charts
 from study.report.tables import all_tables, pivot_table, summary_table
 from tests.analysis.invented import LEAK, TWO_METHODS, auxcnn_wins, invent
+from trainables import Method
 
 DEPTHS = {"grid": {"backbone": ["resnet12", "resnet18"], **TWO_METHODS["grid"]}, "baseline": TWO_METHODS["baseline"]}
 
 
-def test_a_comparison_can_be_recomputed_from_the_trials_and_splits(tmp_path):
+def test_a_comparison_can_be_recomputed_from_the_trials(tmp_path):
     results = invent(tmp_path, auxcnn_wins, repeats=6, **DEPTHS)
     scores = results.trials.pivot(index="repeat", columns=["backbone", "method"], values="test_accuracy")
-    sizes = results.splits["split"].value_counts()
     assert list(results.comparisons["cell_name"]) == ["resnet12 · auxcnn", "resnet18 · auxcnn"]
     for row in results.comparisons.itertuples():
         new, old = scores[row.backbone, "auxcnn"], scores[row.backbone, "classifier"]
-        error = (new - old).std() * math.sqrt(1 / 6 + sizes["test"] / sizes["train"])
+        plain = stats.ttest_rel(new, old)
         assert row.difference == pytest.approx((new - old).mean())
-        assert (row.low, row.high) == pytest.approx(stats.t.interval(0.95, 5, row.difference, error))
-        assert row.p == pytest.approx(2 * stats.t.sf(row.difference / error, 5))
+        assert row.low < min(row.bootstrap_low, plain.confidence_interval().low) and row.p > 0.999 * plain.pvalue
         assert row.p_unpaired == pytest.approx(stats.ttest_ind(new, old).pvalue)
         assert 0 < row.bootstrap_low < row.difference < row.bootstrap_high
     assert results.comparisons["p_adjusted"].min() == pytest.approx(2 * results.comparisons["p"].min())
     assert answer(results)[0].startswith("auxcnn beats classifier on test accuracy in 2 of 2 comparisons")
     pivot = pivot_table(results)
     assert pivot.header == ["backbone", "classifier", "auxcnn"]
-    assert pivot.rows[1][::2] == ["resnet18", f"{new.mean():.3f} ± {new.std():.3f}*"]
+    low, high = results.summary[["test_accuracy_low", "test_accuracy_high"]].iloc[-1]
+    assert pivot.rows[1][::2] == ["resnet18", f"{new.mean():.3f} ({low:.3f}–{high:.3f})*"]
 
 
 def test_equal_arms_are_inconclusive_and_the_answer_says_what_was_detectable(tmp_path):
@@ -44,19 +43,34 @@ def test_equal_arms_are_inconclusive_and_the_answer_says_what_was_detectable(tmp
     assert list(results.comparisons["verdict"]) == ["inconclusive"]
     first, second, _ = answer(results)
     assert first.startswith("auxcnn cannot be told apart from classifier")
-    assert f"{results.comparisons['detectable'][0]:.3f}" in second and "repeats would settle" in second
+    assert f"{results.comparisons['detectable'][0]:.3f}" in second and "repeats" not in second
 
 
-@pytest.mark.parametrize(
-    ("repeats", "skill", "reason"),
-    [(1, auxcnn_wins, "one repeat"), (3, lambda cell, *_: 99 if cell.name == "auxcnn" else -99, "zero variance")],
-)
-def test_nothing_is_claimed_without_a_spread(tmp_path, repeats, skill, reason):
-    results = invent(tmp_path, skill, repeats=repeats, **TWO_METHODS)
+@pytest.mark.parametrize(("repeats", "reason"), [(1, "one repeat"), (2, "two repeats")])
+def test_too_few_repeats_of_a_random_fit_get_no_verdict(tmp_path, repeats, reason):
+    results = invent(tmp_path, auxcnn_wins, repeats=repeats, **TWO_METHODS)
     row = results.comparisons.iloc[0]
-    assert row["difference"] > 0.2 and row[["p", "p_adjusted", "low", "high", "p_unpaired"]].isna().all()
+    assert row["difference"] > 0.2 and row[["p", "p_adjusted", "low", "high"]].isna().all()
     assert answer(results)[0].startswith(f"There is no test ({reason})")
-    assert results.summary["test_accuracy_low"].isna().all()
+    assert (results.summary["test_accuracy_low"] < results.summary["test_accuracy_mean"]).all()
+
+
+def test_equal_differences_get_a_test(tmp_path):
+    results = invent(tmp_path, lambda cell, *_: 99 if cell.name == "auxcnn" else -99, **TWO_METHODS)
+    assert results.comparisons["verdict"][0] == "better"
+
+
+def test_a_deterministic_method_gets_a_test_from_one_repeat(tmp_path, monkeypatch):
+    monkeypatch.setattr(Method, "is_deterministic", True)
+    results = invent(tmp_path, auxcnn_wins, repeats=1, data={"published": True}, **TWO_METHODS)
+    assert results.comparisons["verdict"][0] == "better"
+
+
+def test_repeats_with_the_same_scores_count_as_deterministic(tmp_path):
+    results = invent(tmp_path, auxcnn_wins, repeats=2, data={"published": True}, **TWO_METHODS)
+    for trials in results.finished.values():
+        trials[1].scored["test"] = trials[0].scored["test"]
+    assert results.comparisons["verdict"][0] == "better"
 
 
 def test_failed_and_pending_trials_are_counted_and_break_no_pair(tmp_path):
@@ -66,13 +80,15 @@ def test_failed_and_pending_trials_are_counted_and_break_no_pair(tmp_path):
     assert results.summary[["n", "failed", "pending"]].to_numpy().tolist() == [[4, 0, 1], [4, 1, 0]]
     assert results.comparisons["n"][0] == 3
     assert results.comparisons["difference"][0] == pytest.approx((scores["auxcnn"] - scores["classifier"]).mean())
-    assert [row[1] for row in summary_table(results).rows] == ["4 of 5", "4 of 5, 1 failed"]
+    assert [row[1] for row in summary_table(results).rows] == ["4 of 5", "4 of 5, 1 failed", ""]
     assert not results.complete and "1 failed and 1 pending" in answer(results)[-1]
 
 
 def test_a_metric_that_is_undefined_in_one_repeat_has_no_mean_and_no_test(tmp_path):
     results = invent(tmp_path, select="precision", **TWO_METHODS)
-    results.by_trial[results.plan.trials[-1].id].metrics["test_precision"] = np.nan
+    last = results.by_trial[results.plan.trials[-1].id]
+    last.scored["test"].predicted[:] = 0
+    last.metrics["test_precision"] = np.nan
     assert results.summary["test_precision_mean"].isna().tolist() == [False, True]
     assert summary_table(results, ["precision"]).rows[1][-1] == "undefined in 1"
     assert results.comparisons["verdict"][0] == "no test: undefined metric"
@@ -86,7 +102,8 @@ def test_the_best_cell_is_chosen_on_validation_and_quoted_by_repeat(tmp_path):
     results = invent(tmp_path, skill, **TWO_METHODS)
     assert best_cell(results).name == "auxcnn"
     assert results.summary["test_accuracy_mean"][1] == pytest.approx(1 / 3)
-    assert choose(results, "grouped").scores.tolist() == [0, 0, 0]
+    assert results.summary["leader"].tolist() == [False, True]
+    assert [trial.metrics["test_accuracy"] for trial in choose(results, "grouped").trials.values()] == [0, 0, 0]
 
 
 def test_one_lucky_repeat_does_not_beat_a_complete_cell(tmp_path):
@@ -124,7 +141,7 @@ def test_a_caveat_is_on_every_table_and_chart(tmp_path, keys, word):
     results = invent(tmp_path, **DEPTHS, **keys)
     for cell in results.plan.cells.values():
         cell.params["weights"] = weights
-    for frame in (results.trials, results.summary, results.comparisons, results.predictions):
+    for frame in (results.trials, results.summary, results.comparisons, results.evaluation, results.predictions):
         assert frame["caveats"].str.contains(word).all()
     assert all(word in " ".join(table.caveats).lower() for table in all_tables(results))
     assert all(word in chart.marks for chart in all_charts(results))
@@ -175,7 +192,7 @@ def test_a_search_is_compared_through_its_leading_candidates_and_keeps_its_trial
 
     (row,) = results.compared
     assert (row.cell.name, row.baseline.name) == ("auxcnn · candidate=2", "classifier · candidate=1")
-    assert results.designs["grouped"].fixed_test
+    assert results.has_one_test_set
     assert row.high - row.low > row.bootstrap_high - row.bootstrap_low
     explored = results.trials.query("phase == 'search'")
     assert explored[["method", "lr", "status"]].to_numpy().tolist() == [
@@ -185,10 +202,3 @@ def test_a_search_is_compared_through_its_leading_candidates_and_keeps_its_trial
     assert explored["test_accuracy"].isna().all() and list(results.summary["n"]) == [3] * 4
     results.trials.to_parquet(tmp_path / "trials.parquet")
     assert {"search_history", "importances"} <= {chart.name for chart in all_charts(results)}
-
-
-@pytest.mark.parametrize(("low", "doubted"), [(-0.01, True), (0.01, False)])
-def test_a_verdict_that_the_patients_do_not_bear_out_is_doubted(tmp_path, low, doubted):
-    results = invent(tmp_path, auxcnn_wins, repeats=6, **TWO_METHODS)
-    results.compared[:] = [dataclasses.replace(row, bootstrap_low=low) for row in results.compared]
-    assert any("may agree by luck" in sentence for sentence in answer(results)) == doubted

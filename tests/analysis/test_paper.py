@@ -64,8 +64,8 @@ def test_figures_stand_beside_our_scores_and_gains(results):
     cell, scores = AUX | {"backbone": "resnet18"}, {"scores": {"accuracy": 0.5}}
     figures = [{"cell": cell, **scores}, {"cell": cell, "over": PLAIN, **scores}, {"system": "Theirs", **scores}]
     own, gain, cited = figures_beside(results, paper(figures=figures))
-    assert own.ours == pytest.approx(results.summary["test_accuracy_mean"][3])
-    assert gain.ours == pytest.approx(results.comparisons["difference"][1])
+    assert own.ours.mean == pytest.approx(results.summary["test_accuracy_mean"][3])
+    assert gain.ours.mean == pytest.approx(results.comparisons["difference"][1])
     assert cited.cell is None
 
 

@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import re
 import shutil
 
 import pytest
@@ -103,7 +104,8 @@ def test_refuses_a_newer_format(model, tmp_path):
 def test_the_card_gives_data_metrics_and_limits(results, model):
     card, member = (model / "model_card.md").read_text(), Model.load(model).manifest.members[0]
     trial = results.by_trial[member.trial]
-    assert f"| accuracy | {trial.metrics['val_accuracy']:.3f} | {trial.metrics['test_accuracy']:.3f} |" in card
+    scores = (rf"{trial.metrics[f'{part}_accuracy']:.3f} \([\d.]+–[\d.]+\)" for part in ("val", "test"))
+    assert re.search(r" \| ".join(["accuracy", *scores]), card)
     assert member.threshold == trial.threshold
     for text in ("| spot | 24 |", results.plan.data.fingerprint, "not a medical device", f"{trial.threshold:.4g}"):
         assert text in card
@@ -111,10 +113,10 @@ def test_the_card_gives_data_metrics_and_limits(results, model):
 
 def test_the_card_leaves_a_metric_empty_that_one_repeat_lacks(results, tmp_path):
     def rescored(result):
-        precision = 0.987 if result.trial.repeat else float("nan")
-        return dataclasses.replace(result, metrics=result.metrics | {"test_precision": precision})
+        test = result.scored["test"]
+        test = dataclasses.replace(test, labels=test.labels * result.trial.repeat)
+        return dataclasses.replace(result, scored=result.scored | {"test": test})
 
     partial = dataclasses.replace(results, by_trial={key: rescored(r) for key, r in results.by_trial.items()})
     export_model(partial, tmp_path, ensemble=True)
-    row = next(x for x in (tmp_path / "model_card.md").read_text().splitlines() if x.startswith("| precision |"))
-    assert row.endswith("|  |")
+    assert re.search(r"\| sensitivity \| [^|]* \|  \|", (tmp_path / "model_card.md").read_text())

@@ -23,7 +23,7 @@ from tests.support import cli
 
 
 def test_the_parquet_files_hold_the_frames(odd):
-    for name in ("trials", "predictions", "splits", "summary", "comparisons"):
+    for name in ("trials", "predictions", "splits", "summary", "comparisons", "evaluation"):
         pd.testing.assert_frame_equal(pd.read_parquet(odd.folder.path / f"{name}.parquet"), getattr(odd, name))
 
 

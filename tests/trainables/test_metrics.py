@@ -5,15 +5,15 @@ import pandas as pd
 import pytest
 from sklearn import metrics as sk
 
-from study.analysis.bootstrap import PatientBootstrap
-from study.analysis.clinical import Patients, choose_threshold
-from study.analysis.trials import Scored
+from study.analysis.clinical import choose_threshold
+from study.analysis.measurer import Measurer
+from study.analysis.scored import Scored
 from study.data.summary import DataSummary
 from tests.analysis.invented import invent
-from trainables.metrics import compute_metrics, metric_names
+from trainables.metrics import CLASS_METRICS, Measurement, compute_metrics
 
 
-def reference(truth, scores, called, classes, positive=None):
+def reference(truth, scores, called, classes, positive=None, multilabel=False):
     """From (images, classes) arrays. What scikit-learn calls ill-defined is NaN."""
     found, undefined = {"accuracy": sk.accuracy_score(truth, called)}, {"zero_division": np.nan}
     for name, t, s, c in zip(classes, truth.T, scores.T, called.T, strict=True):
@@ -27,7 +27,15 @@ def reference(truth, scores, called, classes, positive=None):
             f"average_precision_{name}": sk.average_precision_score(t, s) if t.any() else np.nan,
         }
     averaged = np.array(classes)[truth.any(0)] if positive is None else [classes[positive]]
-    return found | {m: np.mean([found[f"{m}_{name}"] for name in averaged] or np.nan) for m in metric_names(())[1:]}
+    found |= {m: np.mean([found[f"{m}_{name}"] for name in averaged] or np.nan) for m in CLASS_METRICS}
+    if not multilabel:
+        pair = truth.argmax(1), called.argmax(1)
+        mcc = sk.matthews_corrcoef(*pair) if len(set(pair[0])) > 1 else np.nan
+        return found | {"balanced_accuracy": sk.balanced_accuracy_score(*pair), "mcc": mcc}
+    pairs = [(t, c) for t, c in zip(truth.T, called.T, strict=True) if t.any()]
+    for name, metric in {"balanced_accuracy": sk.balanced_accuracy_score, "mcc": sk.matthews_corrcoef}.items():
+        found[name] = np.mean([np.nan if t.all() else metric(t, c) for t, c in pairs] or np.nan)
+    return found
 
 
 def case(seed, size, multilabel):
@@ -46,12 +54,13 @@ def summary(classes, positive=None, multilabel=False):
     return DataSummary("data", "", classes, positive, multilabel, 0, 0, {})
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning:sklearn")
 @pytest.mark.parametrize("multilabel", [False, True])
 @pytest.mark.parametrize("seed", range(24))
 def test_metrics_equal_scikit_learns(seed, multilabel):
     labels, scores, predicted, classes, positive = case(seed, [2, 3, 8, 60][seed // 6], multilabel)
     truth, called = (x > 0 if multilabel else np.eye(len(classes), dtype=bool)[x] for x in (labels, predicted))
-    expected = reference(truth, scores, called, classes, positive)
+    expected = reference(truth, scores, called, classes, positive, multilabel)
     assert compute_metrics(labels, scores, predicted, classes, positive) == pytest.approx(expected, nan_ok=True)
 
 
@@ -67,7 +76,8 @@ def test_stored_metrics_equal_scikit_learns_on_the_stored_predictions(tmp_path, 
         truth, called = (
             np.array([[c in x.split("|") for c in classes] for x in rows[k]]) for k in ("label", "predicted")
         )
-        expected = reference(truth, np.stack(rows["scores"]), called, classes, 1 if len(classes) == 2 else None)
+        positive = 1 if len(classes) == 2 else None
+        expected = reference(truth, np.stack(rows["scores"]), called, classes, positive, "multilabel" in data)
         assert {name: trials.loc[trial, f"{part}_{name}"] for name in expected} == pytest.approx(expected)
         assert (rows["label"] == rows["predicted"]).mean() == pytest.approx(expected["accuracy"])
         splits = results.splits.groupby(["repeat", "split"]).get_group((trials.loc[trial, "repeat"], part))
@@ -76,15 +86,16 @@ def test_stored_metrics_equal_scikit_learns_on_the_stored_predictions(tmp_path, 
 
 @pytest.mark.parametrize("multilabel", [False, True])
 @pytest.mark.parametrize("seed", range(4))
-def test_a_resample_scores_as_its_patients_images_written_out(seed, multilabel):
-    labels, scores, predicted, classes, positive = case(seed, 90, multilabel)
-    rows, groups = np.arange(10, 100), np.arange(120) // 3
-    bootstrap = PatientBootstrap(summary(classes, positive, multilabel), groups, rows, seed)
-    times = bootstrap._weights[groups[rows] - groups[rows[0]], 7].astype(int)
-    drawn = np.repeat(np.arange(90), times)
-    expected = compute_metrics(labels[drawn], scores[drawn], predicted[drawn], classes, positive)
-    found = {name: bootstrap.resample(Scored(rows, labels, scores, predicted), name)[7] for name in expected}
-    assert found == pytest.approx(expected)
+def test_an_influence_is_what_one_more_copy_of_the_case_changes(seed, multilabel):
+    *arrays, _, positive = case(seed, 30, multilabel)
+    copies = 200
+
+    def values(*extra):
+        rows = np.append(np.arange(30 * copies) % 30, extra).astype(int)
+        return Measurement(*(array[rows] for array in arrays), positive).values()
+
+    changes = np.column_stack([(values(row) - values()) * copies for row in range(30)])
+    np.testing.assert_allclose(Measurement(*arrays, positive).influences(), changes, rtol=0.01, atol=2e-4)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -108,10 +119,10 @@ def test_the_threshold_comes_from_validation_and_is_applied_to_the_test_set(tmp_
     assert trial["val_threshold_specificity"] >= 0.9 > trial["test_threshold_specificity"]
 
 
-def by_patient(patients, labels, positives):
+def by_patient(patients, labels, positives, pooling="mean"):
     labels, scores = np.array(labels), np.column_stack([1 - np.array(positives), positives])
-    cases = Patients(np.array(patients), labels, summary(("no", "yes"), 1))
-    return cases.metrics(np.arange(len(labels)), labels, scores, scores.argmax(1))
+    scored = Scored(np.arange(len(labels)), labels, scores, scores.argmax(1))
+    return Measurer(summary(("no", "yes"), 1), np.array(patients), pooling).by_name(scored)
 
 
 def test_a_patient_with_many_images_counts_once():
@@ -119,9 +130,17 @@ def test_a_patient_with_many_images_counts_once():
     assert (found["patient_sensitivity"], found["patient_specificity"], found["patient_auc"]) == (0.5, 1, 0.5)
 
 
-def test_a_finding_in_one_slice_makes_the_patient_positive():
-    found = by_patient([0, 0, 0, 1, 1, 2], [0, 0, 1, 0, 0, 0], [0.1, 0.1, 0.9, 0.6, 0.1, 0.4])
-    assert (found["patient_sensitivity"], found["patient_specificity"], found["patient_auc"]) == (1, 0.5, 1)
+@pytest.mark.parametrize(("pooling", "expected"), [("max", (1, 0.5, 1)), ("mean", (0, 1, 0.5))])
+def test_a_finding_in_one_slice_makes_the_patient_positive(pooling, expected):
+    found = by_patient([0, 0, 0, 1, 1, 2], [0, 0, 1, 0, 0, 0], [0.1, 0.1, 0.9, 0.6, 0.1, 0.4], pooling)
+    assert (found["patient_sensitivity"], found["patient_specificity"], found["patient_auc"]) == expected
+
+
+def test_a_mixed_patient_changes_nothing_for_the_others():
+    patients, positives = [0, 0, 0, 1, 1, 1], [0.9, 0.1, 0.1, 0.8, 0.7, 0.9]
+    pure, mixed = (by_patient(patients, [0, 0, 0, 1, 1, last], positives) for last in (1, 0))
+    assert pure["patient_specificity"] == 1
+    assert all(mixed[name] == value for name, value in pure.items() if name.startswith("patient_"))
 
 
 def test_data_without_patient_ids_has_no_metrics_by_patient(tmp_path):

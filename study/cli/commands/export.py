@@ -16,7 +16,9 @@ def command(
         str | None,
         typer.Option(metavar="AXIS=VALUE,...", help="The cell, or its id. Default: the best on validation."),
     ] = None,
-    repeat: Annotated[int | None, typer.Option(help="The repeat to take. Default: the first.")] = None,
+    repeat: Annotated[
+        int | None, typer.Option(help="The repeat or fold to take. Default: the first, with all its folds.")
+    ] = None,
     ensemble: Annotated[bool, typer.Option("--ensemble", help="Take every repeat.")] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace another model in that folder.")] = False,
     log: Annotated[bool, typer.Option("--log", help="Also log the model to the study's MLflow.")] = False,
@@ -39,7 +41,8 @@ def command(
     manifest = export_model(results, to, cell, repeat, ensemble, overwrite)
     repeats = ", ".join(str(member.repeat) for member in manifest.members)
     why = "" if cell else f", the best on validation {results.plan.spec.select},"
-    print(f"Exported {manifest.cell} (repeat{'s' * ensemble} {repeats}){why} to {to}. Read {to / CARD} before use.")
+    unit = ("fold" if results.plan.spec.split.folds else "repeat") + "s" * (len(manifest.members) > 1)
+    print(f"Exported {manifest.cell} ({unit} {repeats}){why} to {to}. Read {to / CARD} before use.")
     chosen = results.by_trial[manifest.members[0].trial].trial.cell
     for caveat in caveats(results.plan, [results.plan.cells[chosen]]):
         print(caveat)

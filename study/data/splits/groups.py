@@ -49,7 +49,13 @@ class Groups:
         return [name for label, name in enumerate(self._required) if not present[label]]
 
     def divide(
-        self, rows: np.ndarray, choose: Callable[[np.ndarray], np.ndarray], least: list[int], seed: list[int], goal: str
+        self,
+        rows: np.ndarray,
+        choose: Callable[[np.ndarray], np.ndarray],
+        least: list[int],
+        seed: list[int],
+        goal: str,
+        last: np.ndarray | None = None,
     ) -> list[np.ndarray]:
         """The rows of each part. The groups are ordered by a seeded hash, so new ones leave the others' order as it is.
 
@@ -59,6 +65,7 @@ class Groups:
             least: For each part, the fewest groups that it needs of each class.
             seed: Decides the order.
             goal: Names the parts in an error.
+            last: Rows whose groups go to the end of the order.
         """
         groups, group_of = np.unique(self._group_of[rows], return_inverse=True)
         sizes = np.column_stack([np.bincount(group_of[held], minlength=len(groups)) for held in self._members[rows].T])
@@ -69,8 +76,9 @@ class Groups:
                     f"Too few patients or images to make {goal}: each class needs at least {sum(least)} {self._unit}, "
                     f"and {name!r} has {count}; add data, or leave the class out with data.ignore."
                 )
+        is_last = np.isin(groups, [] if last is None else self._group_of[last])
         for salt in np.random.SeedSequence(seed).generate_state(_ORDERS, np.uint64):
-            order = np.argsort(pd.util.hash_array(self._identity[groups] ^ salt), kind="stable")
+            order = np.lexsort((pd.util.hash_array(self._identity[groups] ^ salt), is_last))
             part_of = np.empty(len(groups), int)
             part_of[order] = choose(sizes[order])
             parts = [part_of == part for part in range(len(least))]

@@ -48,7 +48,7 @@ def make_split(
 ) -> Split:
     """With folds, `repeat` counts them too. With `fixed_test`, every repeat has repeat 0's test set."""
     groups = Groups(dataset, protocol)
-    val = None
+    val = following = None
     if spec.official:
         rest, val, test = _official(dataset, groups)
     elif spec.hold_out:
@@ -59,13 +59,16 @@ def make_split(
         rest = apart_from_test(dataset, groups, test)
         _require_every_class(groups, rest)
         val = usable_val(dataset, spec, groups, rest)
+    elif spec.folds:
+        rest, test, following = _fold(dataset, groups, spec.folds, seed, repeat)
     else:
         rest, test = _drawn(dataset, groups, spec, seed, 0 if fixed_test else repeat)
     if val is not None:
         return Split(np.setdiff1d(rest, val), val, test)
     choose = partial(choose_share, share=spec.val, spare=1)
     goal = "a training and a validation set beside the test set"
-    train, val = groups.divide(rest, choose, [1, 1], [seed, repeat, 1], goal)
+    # The following fold is spared from validation, so that every group is trained on in some fold.
+    train, val = groups.divide(rest, choose, [1, 1], [seed, repeat, 1], goal, last=following)
     return Split(train, val, test)
 
 
@@ -74,20 +77,23 @@ def default_test(dataset: Dataset, spec: SplitSpec) -> str | None:
     return None if has_rule(spec) else published_test(dataset.cases["official"].unique())
 
 
+def _fold(dataset: Dataset, groups: Groups, folds: int, seed: int, repeat: int) -> tuple[np.ndarray, ...]:
+    """The rows to train and validate on, the test rows, and those of the following fold."""
+    rows = np.arange(len(dataset.labels))
+    draw, fold = divmod(repeat, folds)
+    parts = groups.divide(rows, partial(assign_folds, folds=folds), [1] * folds, [seed, draw, 0], f"{folds} folds")
+    return np.delete(rows, parts[fold]), parts[fold], parts[(fold + 1) % folds]
+
+
 def _drawn(dataset: Dataset, groups: Groups, spec: SplitSpec, seed: int, repeat: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows to train and validate on, and the test rows."""
     rows = np.arange(len(dataset.labels))
-    draw, fold = divmod(repeat, spec.folds or 1)
-    if spec.folds:
-        choose = partial(assign_folds, folds=spec.folds)
-        test = groups.divide(rows, choose, [1] * spec.folds, [seed, draw, 0], f"{spec.folds} folds")[fold]
-        return np.delete(rows, test), test
     if spec.test_per_class:
         _check_count(dataset, spec.test_per_class)
         choose = partial(choose_count, count=spec.test_per_class, spare=2)
     else:
         choose = partial(choose_share, share=spec.test or _TEST_SHARE, spare=2)
-    rest, test = groups.divide(rows, choose, [2, 1], [seed, draw, 0], "a training, a validation and a test set")
+    rest, test = groups.divide(rows, choose, [2, 1], [seed, repeat, 0], "a training, a validation and a test set")
     return rest, test
 
 

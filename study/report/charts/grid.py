@@ -12,7 +12,6 @@ from dashboards.content import Axis, Chart, Matrix, Panel, Series
 from study.analysis.caveats import marks
 from study.analysis.matching import protocol_of
 from study.analysis.results import Results
-from study.analysis.statistics import moments
 from study.config.value_text import setting_name, value_text
 from study.plan.plan import Cell
 from study.report.answer import baseline_name
@@ -83,13 +82,13 @@ def trends(results: Results) -> Iterator[Chart]:
             series = []
             for label, members in grouped(cells, _namer(hue)).items():
                 at = grouped(members, lambda cell, name=name: cell.axes[name])  # type: ignore[misc]
-                mean, sd = np.array([_pooled(results, at[value]) for value in values]).T
+                mean, low, high = np.array([_pooled(results, at[value]) for value in values]).T
                 if not np.isnan(mean).all():
-                    band = (mean - sd).tolist(), (mean + sd).tolist()
+                    band = low.tolist(), high.tolist()
                     series.append(Series("marked_line", places, mean.tolist(), label, *band))
             panels += [Panel(axis, Axis(_title(results)), series, title=title)] if series else []
         if panels:
-            caption = f"Mean ± s.d. over repeats{_averaged(results, name, hue)}."
+            caption = f"Means with 95% intervals{_averaged(results, name, hue)}."
             yield Chart(f"trend_{number}", f"Score by {name}", caption, panels, marks(results.plan, results.grid_cells))
 
 
@@ -201,11 +200,10 @@ def _by_protocol(results: Results) -> dict[str, list[Cell]]:
     return grouped(results.grid_cells, lambda cell: titles[protocol_of(cell)])
 
 
-def _pooled(results: Results, cells: list[Cell]) -> tuple[float, float]:
-    """The mean and s.d. of the cells' average, over the repeats that all of them have."""
-    scores = [results.scores(cell, _metric(results)) for cell in cells]
-    means = [np.mean([s[r] for s in scores]) for r in range(results.repeats) if scores and all(r in s for s in scores)]
-    return moments(np.array(means))
+def _pooled(results: Results, cells: list[Cell]) -> tuple[float, float, float]:
+    """The cells' average score, and its interval."""
+    estimate = results.evidence.average(cells, results.plan.spec.select)
+    return estimate.mean, *estimate.interval
 
 
 def _averaged(results: Results, *shown: str | None) -> str:

@@ -9,6 +9,7 @@ from study.analysis.caveats import marks
 from study.analysis.results import Results
 from study.analysis.selection import leaders, one_per_fit
 from study.analysis.trials import Scored
+from study.config.metric_names import by_image
 from study.config.params import find_method
 from study.plan.plan import Cell
 from study.report.charts.grid import MOST_COLOURS, MOST_PANELS
@@ -33,7 +34,7 @@ def _which(results: Results, cells: list[Cell]) -> str:
 
 
 def learning_curves(results: Results, cells: list[Cell]) -> Iterator[Chart]:
-    select = results.plan.spec.select
+    select = by_image(results.plan.spec.select)
     by_name: dict[str, list[Series]] = {f"val_{select}": []}
     for cell in one_per_fit(results, cells):
         curves = [trial.curves for trial in results.finished[cell.id].values()]

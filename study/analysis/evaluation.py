@@ -1,0 +1,52 @@
+"""evaluation.parquet: every absolute score, in one tidy table."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import pandas as pd
+
+from study.analysis.caveats import marks
+from study.analysis.evidence import Evidence, Score
+from study.analysis.majority import MAJORITY
+from study.analysis.matching import protocol_of
+from study.analysis.outcomes import Outcomes
+
+_COLUMNS = {
+    **dict.fromkeys(("cell", "cell_name", "cohort", "subgroup", "metric"), "str"),
+    **dict.fromkeys(Score._fields, "float64"),
+    **{"cases": "int64", "patients": "int64", "caveats": "str"},
+}
+
+
+class Evaluated(NamedTuple):
+    """One cell's scores on one set of cases. `sizes` counts those cases and their patients."""
+
+    cell: str
+    cell_name: str
+    cohort: str
+    subgroup: str
+    scores: dict[str, Score]
+    sizes: tuple[int, int]
+    caveats: str
+
+
+def evaluation_frame(results: Outcomes, evidence: Evidence) -> pd.DataFrame:
+    rows = [
+        (found.cell, found.cell_name, found.cohort, found.subgroup, metric, *score, *found.sizes, found.caveats)
+        for found in _on_test_set(results, evidence)
+        for metric, score in found.scores.items()
+    ]
+    return pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS)
+
+
+def _on_test_set(results: Outcomes, evidence: Evidence) -> Iterator[Evaluated]:
+    plan, sizes = results.plan, evidence.bootstrap.sizes
+    for cell in plan.cells.values():
+        if trials := {repeat: trial.scored["test"] for repeat, trial in results.finished[cell.id].items()}:
+            yield Evaluated(cell.id, cell.name, "test", "", evidence.scores(cell), sizes(trials), marks(plan, [cell]))
+    # Each protocol has test sets of its own.
+    for protocol in results.protocols:
+        if trials := evidence.majority_trials(protocol):
+            caveats = marks(plan, (cell for cell in plan.cells.values() if protocol_of(cell) == protocol))
+            scores = evidence.majority_scores(protocol)
+            yield Evaluated(f"majority-{protocol}", MAJORITY, "test", "", scores, sizes(trials), caveats)
