@@ -130,12 +130,13 @@ def _without_second_copy(root: Path, images: list[str]) -> list[str]:
     whole = _below_wrappers(images)
     tops = defaultdict(list)
     for path, image in whole.items():
-        if path.count("/") > 1 and not side_in(top := path.partition("/")[0]):
-            tops[top].append(image)
-    if len(tops) > _COMPARED:
+        if path.count("/") > 1:
+            tops[path.partition("/")[0]].append(image)
+    candidates = [members for top, members in tops.items() if not side_in(top)]
+    if len(candidates) > _COMPARED:
         return images
     originals, copies = [whole], set()
-    for members in tops.values():
+    for members in candidates:
         first = members[0]
         depth = first.count("/") - next(path for path, image in whole.items() if image == first).count("/")
         own = _below_wrappers(members, depth + 1)

@@ -1,6 +1,7 @@
 """Columns of findings, whose cells say present, absent, uncertain or nothing."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from study.config.sections import DataSpec
 from study.data.readers.labels import BLANKS, FORMULA_ERRORS, whole
@@ -15,8 +16,13 @@ _MEANINGS = {
 
 def meaning(cell: str, spec: DataSpec | None = None) -> str | None:
     """present, absent, blank or uncertain; for the last two, what `spec` says they mean. None for any other cell."""
-    found = _MEANINGS.get(whole(cell.lower()))
+    found = _written(cell)
     return (spec and {"blank": spec.blank, "uncertain": spec.uncertain}.get(found or "")) or found
+
+
+@lru_cache
+def _written(cell: str) -> str | None:
+    return _MEANINGS.get(whole(cell.lower()))
 
 
 def are_ticks(cells: Iterable[str]) -> bool:
