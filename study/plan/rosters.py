@@ -24,7 +24,7 @@ class Roster:
     @classmethod
     def of(cls, dataset: Dataset) -> "Roster":
         assert dataset.survey, "the dataset must come from load_dataset"
-        patients = dataset.cases["patient"]
+        patients = dataset.stated_ids["patient"].fillna(dataset.stated_ids["header"])  # Never an inferred id.
         hashes = pd.util.hash_array(patients.to_numpy(object))
         return cls(dataset.survey.content, np.where(patients.isna(), _UNKNOWN, hashes))
 

@@ -14,6 +14,7 @@ from study.data.dataset import load_dataset, without_duplicates
 from study.data.faults import FaultyData
 from study.data.patients.overlap import same_patients
 from study.data.patients.resolve import find_patients
+from study.plan.rosters import Roster
 from tests.data.files import findings, load, save, texture, write_dicom, write_images
 from tests.support import real_data
 
@@ -43,6 +44,14 @@ def test_the_audit_says_what_was_inferred_and_the_findings_name_nobody(tmp_path)
     assert "file names (24 images). data.patient_pattern overrules" in found["inferred_patients"].message
     assert "zq77" not in repr(dataset.summary)
     assert "    a/zq770_0.png (patient zq770)" in _lines(_report(dataset))
+
+
+@pytest.mark.parametrize("folder", ["patient{p}", "{p:03}"])
+def test_classes_may_each_count_their_patient_folders_from_one(tmp_path, folder):
+    names = [f"{label}/{folder.format(p=p + 1)}/{n}.png" for label in "ab" for n, p in enumerate(PEOPLE)]
+    cases = load(write_images(tmp_path / "data", names), near_copies=False).cases
+    assert set(cases["label"]) == {"a", "b"}
+    assert cases.groupby(cases["image"].str.rpartition("/")[0])["group"].nunique().tolist() == [1] * 24
 
 
 def test_named_copies_are_duplicates_and_leave_the_patient_unknown(tmp_path):
@@ -184,6 +193,15 @@ def test_pretraining_loses_the_studys_patients_and_the_whole_group_of_a_duplicat
     }
     kept, finding = without_duplicates(cohort(tmp_path / "other", theirs), study, tmp_path / "cache")
     assert kept.cases["image"].tolist() == ["f.png", "person1_b.png", "person2_b.png"] and finding.count == 3
+
+
+def test_an_exported_models_roster_matches_no_inferred_id(tmp_path):
+    def roster(name, seed):
+        return Roster.of(
+            cohort(tmp_path / name, {"a": (seed, "MRN-417"), "person1_a": (seed + 1, ""), "person2_a": (seed + 2, "")})
+        )
+
+    assert roster("ours", 0).among(roster("theirs", 3), np.arange(3)).tolist() == [True, False, False]
 
 
 def stated(first_content=0, **columns):

@@ -80,7 +80,8 @@ def _by_folders(root: Path, every_image: list[str], stated: list[str]) -> ImageL
     inner: dict[str, set[str]] = defaultdict(set)
     for parts in filter(None, paths.values()):
         inner[parts[0]].update(parts[1:2])
-    if not classes_inside:
+    below_classes = Counter(name for image in images for name in paths[image.rpartition("/")[0]][1:2])
+    if not classes_inside and not are_ids(below_classes):  # Each class may count its patients from one.
         _check_levels(inner)
 
     # A class's only folder is a patient's too if other classes have several, unless it just repeats the class's name.
