@@ -2,27 +2,27 @@
 
     python -m benchmarks.data_scale [--images 14000 140000] [--copy-every 100] [--large 1000] [--inputs FOLDER]
 
-Each load runs in a process of its own; peak memory adds its peak to those of its workers. Every hundredth image is a
+Each load runs in a process of its own; memory is sampled, and includes its workers. Every hundredth image is a
 copy of the one before, of each kind of `benchmarks.copies` in turn. Writing the files is not timed. `--inputs` keeps
 them for the next run, and `--write-only` stops once they are there.
 """
 
 import argparse
+import contextlib
 import io
 import itertools
 import multiprocessing
 import os
-import resource
 import shutil
-import sys
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor, wait
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import psutil
 from PIL import Image
 
 from benchmarks.copies import KINDS
@@ -87,9 +87,7 @@ def measure(root: Path, cache: Path, sizes: list[int], copy_every: int) -> dict[
     figures = {"decode": decoded - began, "audit": loaded - decoded, "cpu": cpu, "split": time.perf_counter() - loaded}
     group = dict(zip((int(Path(i).stem) for i in dataset.cases["image"]), dataset.cases["group"], strict=True))
     found = sum(group[number] == group[number - 1] for number in range(1, len(group), copy_every))
-    own, worker = (resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    peak = (own + os.cpu_count() * worker) / (2**20 if sys.platform == "darwin" else 2**10)
-    return figures | {"found": found, "merged": len(group) - dataset.summary.groups, "peak": peak}
+    return figures | {"found": found, "merged": len(group) - dataset.summary.groups}
 
 
 def cpu_seconds() -> float:
@@ -101,7 +99,16 @@ def apart(root: Path, sizes: list[int], copy_every: int, loads: int) -> list[dic
     """The figures of several loads that share a new cache."""
     context = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(1, context, max_tasks_per_child=1) as process:
-        return [process.submit(measure, root, Path(cache), sizes, copy_every).result() for _ in range(loads)]
+        return [watched(process.submit(measure, root, Path(cache), sizes, copy_every)) for _ in range(loads)]
+
+
+def watched(load: Future) -> dict[str, float]:
+    """The load's figures, and the most megabytes that its processes held together."""
+    peak = 0
+    while not wait([load], timeout=0.25).done:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            peak = max(peak, sum(child.memory_info().rss for child in psutil.Process().children(recursive=True)))
+    return load.result() | {"peak": peak / 2**20}
 
 
 def report(small: dict[int, Path], copy_every: int) -> None:

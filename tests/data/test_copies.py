@@ -10,6 +10,7 @@ from benchmarks.copies import KINDS, as_jpeg, read_part
 from study.config.sections import DataSpec
 from study.data.audit import fingerprints, near_copies
 from study.data.audit.near_copies import has_copy, join_copies
+from study.data.audit.stills import is_one_still
 from study.data.dataset import load_dataset
 from study.data.images import parallel
 from study.data.images.signatures import LENGTH, signature
@@ -78,6 +79,14 @@ def test_noise_on_a_plain_shape_is_no_recording(sets, shape):
     rng, (y, x) = np.random.default_rng(0), np.mgrid[-1:1:32j, -1:1:32j]
     ground = {"disc": np.hypot(x, y) < 0.5, "slope": (x + 1) / 2}[shape]
     assert sets([levels(rng.uniform(0, 120, x.shape) + 130 * ground) for _ in range(16)]) == [*range(16)]
+
+
+def test_fine_textures_on_one_scene_are_not_taken_for_noise():
+    rng = np.random.default_rng(0)
+    scene = np.asarray(Image.fromarray(texture(0)[:20, :20]).resize((64, 64)))
+    grains = (Image.fromarray(rng.standard_normal((32, 32), np.float32)).resize((64, 64)) for _ in range(40))
+    images = signatures(levels(scene + 12 * np.asarray(grain)) for grain in grains)
+    assert not any(is_one_still(*pair) for pair in itertools.combinations(images, 2))
 
 
 def test_different_pictures_in_round_fields_stay_apart(sets):

@@ -11,7 +11,7 @@ from study.data.images.signatures import PICTURE_SIDE, picture_of, size_of
 
 _ROW, _COLUMN = np.indices((PICTURE_SIDE, PICTURE_SIDE))
 # In half-cycles across the picture. Finer detail than `_FINEST` seldom survives compression.
-_FREQUENCY, _FINEST = np.hypot(_ROW, _COLUMN), 40
+_FREQUENCY, _FINEST = np.hypot(_ROW, _COLUMN), 48
 _PLANE = np.linalg.qr(np.stack([np.ones(_ROW.size), _ROW.ravel(), _COLUMN.ravel()], 1))[0]
 _WHITE = 1.5
 _RICH = 2.5
