@@ -59,6 +59,7 @@ def train_here(study):
     from study.report.write import write_results
     from study.runner.earlier import replace_plan, settle_earlier
     from study.store.sources import record_source
+    from study.worker.evaluate import evaluate
     from study.worker.in_process import ensure_fit
 
     planned = study.prepare()
@@ -66,6 +67,8 @@ def train_here(study):
     replace_plan(planned)
     for key in planned.plan.fits:
         ensure_fit(planned, key, "cpu", threads=1)
+    for job in planned.missing_evaluations():
+        evaluate(study.output.store, job, "cpu", threads=1)
     results = collect_results(planned.folder, planned.plan)
     write_results(planned.folder, results)
     settle_earlier(results)

@@ -1,11 +1,13 @@
 """evaluation.parquet: every absolute score, in one tidy table."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import pandas as pd
 
 from study.analysis.caveats import marks
+from study.analysis.cohorts import CohortEvidence
 from study.analysis.evidence import Evidence, Score
 from study.analysis.majority import MAJORITY
 from study.analysis.matching import protocol_of
@@ -30,10 +32,11 @@ class Evaluated(NamedTuple):
     caveats: str
 
 
-def evaluation_frame(results: Outcomes, evidence: Evidence) -> pd.DataFrame:
+def evaluation_frame(results: Outcomes, evidence: Evidence, cohorts: Iterable[CohortEvidence]) -> pd.DataFrame:
+    sets = [_on_test_set(results, evidence), *(_on_cohort(results, cohort) for cohort in cohorts)]
     rows = [
         (found.cell, found.cell_name, found.cohort, found.subgroup, metric, *score, *found.sizes, found.caveats)
-        for found in _on_test_set(results, evidence)
+        for found in itertools.chain(*sets)
         for metric, score in found.scores.items()
     ]
     return pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS)
@@ -50,3 +53,13 @@ def _on_test_set(results: Outcomes, evidence: Evidence) -> Iterator[Evaluated]:
             caveats = marks(plan, (cell for cell in plan.cells.values() if protocol_of(cell) == protocol))
             scores = evidence.majority_scores(protocol)
             yield Evaluated(f"majority-{protocol}", MAJORITY, "test", "", scores, sizes(trials), caveats)
+
+
+def _on_cohort(results: Outcomes, cohort: CohortEvidence) -> Iterator[Evaluated]:
+    if not cohort.majority_trials:
+        return
+    plan, sizes = results.plan, cohort.bootstrap.sizes(cohort.majority_trials)
+    for cell in plan.cells.values():
+        if scores := cohort.scores(cell):
+            yield Evaluated(cell.id, cell.name, cohort.name, "", scores, sizes, marks(plan, [cell]))
+    yield Evaluated(f"majority-{results.protocols[0]}", MAJORITY, cohort.name, "", cohort.majority_scores(), sizes, "")

@@ -3,7 +3,7 @@
 import functools
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -20,18 +20,23 @@ from trainables.metrics import metric_names
 
 @dataclass(frozen=True, repr=False)
 class Outcomes:
-    """`by_trial` is indexed by trial id. `cases` and `splits` are images.parquet and splits.parquet."""
+    """`by_trial` is indexed by trial id. `cases` and `splits` are images.parquet and splits.parquet.
+
+    `cohort_cases` has each external cohort's rows of cohorts.parquet.
+    """
 
     plan: Plan
     folder: StudyFolder
     by_trial: dict[str, TrialResult]
     cases: pd.DataFrame
     splits: pd.DataFrame
+    cohort_cases: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     @property
     def complete(self) -> bool:
-        """Whether every trial has finished."""
-        return all(result.status == "finished" for result in self.by_trial.values())
+        """Whether every trial has finished, and has been scored on every external cohort."""
+        cohorts = len(self.plan.cohorts)
+        return all(r.status == "finished" and len(r.external) == cohorts for r in self.by_trial.values())
 
     @functools.cached_property
     def finished(self) -> dict[str, dict[int, TrialResult]]:

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from study.analysis.caveats import marks
 from study.analysis.outcomes import Outcomes
+from study.analysis.scored import Scored
 from study.analysis.trials import TrialResult
 from study.data.readers.image_list import label_of
 
@@ -33,17 +34,24 @@ def write_predictions(path: Path, results: Outcomes) -> None:
 
 def _batches(results: Outcomes) -> Iterator[pa.Table]:
     finished = [result for result in results.by_trial.values() if result.scored]
-    totals = itertools.accumulate(sum(part.scores.size for part in result.scored.values()) for result in finished)
+    totals = itertools.accumulate(sum(part.scores.size for part in _sets(result).values()) for result in finished)
     for _, batch in itertools.groupby(zip(totals, finished, strict=True), lambda pair: pair[0] // _BATCH_SCORES):
         yield _table(results, [result for _, result in batch])
 
 
+def _sets(result: TrialResult) -> dict[str, Scored]:
+    return result.scored | result.external
+
+
 def _table(results: Outcomes, trials: list[TrialResult]) -> pa.Table:
-    plan, cases = results.plan, results.cases
-    parts = [(result.trial, name, part) for result in trials for name, part in result.scored.items()]
+    plan, tables = results.plan, [results.cases, *results.cohort_cases.values()]
+    cases = pd.concat([table[["image", "label"]] for table in tables])
+    first_rows = dict(zip(results.cohort_cases, itertools.accumulate(map(len, tables)), strict=False))
+    parts = [(result.trial, name, part) for result in trials for name, part in _sets(result).items()]
     owner = np.repeat(np.arange(len(parts)), [len(part.cases) for *_, part in parts])
-    rows, scores, predicted = (
-        np.concatenate([getattr(part, name) for *_, part in parts]) for name in ("cases", "scores", "predicted")
+    rows = np.concatenate([part.cases + first_rows.get(name, 0) for _, name, part in parts])
+    scores, predicted = (
+        np.concatenate([getattr(part, name) for *_, part in parts]) for name in ("scores", "predicted")
     )
     names: Sequence[str] = plan.data.classes
     if plan.data.multilabel:

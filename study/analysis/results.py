@@ -9,6 +9,7 @@ import pandas as pd
 
 from study.analysis import frames
 from study.analysis.clinical import patient_codes
+from study.analysis.cohorts import CohortEvidence
 from study.analysis.comparisons import Comparison, compare
 from study.analysis.evaluation import evaluation_frame
 from study.analysis.evidence import Evidence
@@ -25,10 +26,11 @@ class Results(Outcomes):
 
     Attributes:
         summary: A row per cell, with the mean, s.d. and 95% interval of each metric.
-        evaluation: A row for each test score of each cell, and of the majority class, with its 95% interval.
+        evaluation: A row for each score of each cell and of the majority class, on the test set and on each
+            external cohort, with its 95% interval.
         comparisons: A row for each cell that has a baseline.
         trials: A row per trial, with its status, parameters and metrics.
-        predictions: A row for each validation and test image of each finished trial.
+        predictions: A row for each validation, test and external image of each finished trial.
         splits: The set that each image is in, for each repeat.
         complete: Whether every trial has finished.
 
@@ -63,7 +65,7 @@ class Results(Outcomes):
 
     @functools.cached_property
     def evaluation(self) -> pd.DataFrame:
-        return evaluation_frame(self, self.evidence)
+        return evaluation_frame(self, self.evidence, self.cohorts.values())
 
     @functools.cached_property
     def comparisons(self) -> pd.DataFrame:
@@ -77,6 +79,10 @@ class Results(Outcomes):
     def evidence(self) -> Evidence:
         return Evidence(self)
 
+    @functools.cached_property
+    def cohorts(self) -> dict[str, CohortEvidence]:
+        return {name: CohortEvidence(self, name) for name in self.plan.cohorts}
+
     def mean(self, cell: Cell, column: str) -> float:
         """The summary's value for a column such as `test_auc`."""
         part, _, metric = column.partition("_")
@@ -89,8 +95,11 @@ def collect_results(folder: StudyFolder, plan: Plan) -> Results:
     if not Path(plan.imports).is_dir() and (home := folder.home()):
         plan = plan.model_copy(update={"imports": str(home)})
     reader = TrialReader(folder.output.store, plan, patient_codes(cases["patient"]))
+    external = _read_table(folder, "cohorts.parquet").groupby("cohort") if plan.cohorts else ()
+    cohort_cases = {str(name): own.reset_index(drop=True) for name, own in external}
     with _one_thread():
-        return Results(plan, folder, {trial.id: reader.read(trial) for trial in plan.trials}, cases, splits)
+        by_trial = {trial.id: reader.read(trial) for trial in plan.trials}
+    return Results(plan, folder, by_trial, cases, splits, cohort_cases)
 
 
 def _read_table(folder: StudyFolder, name: str) -> pd.DataFrame:

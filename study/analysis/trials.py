@@ -1,6 +1,7 @@
 """One trial's predictions and metrics, from its fit's record."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -33,6 +34,8 @@ class TrialResult:
         threshold: Chosen on validation. A score of the positive class above it counts as positive.
         curves: The epochs, and the losses and the `select` metric at each.
         is_deterministic: Whether the method says that a seed does not change its result.
+        external: The predictions for each external cohort that has been scored.
+        external_errors: For a cohort that could not be scored, the cause.
     """
 
     trial: Trial
@@ -44,6 +47,12 @@ class TrialResult:
     threshold: float | None = None
     curves: dict[str, np.ndarray] = field(default_factory=dict)
     is_deterministic: bool = False
+    external: dict[str, Scored] = field(default_factory=dict)
+    external_errors: dict[str, str] = field(default_factory=dict)
+
+
+class _Undecided(Exception):
+    """Stored outputs could not be turned into predictions."""
 
 
 class TrialReader:
@@ -82,27 +91,60 @@ class TrialReader:
 
         method = find_method(fit.method)
         config = method.Config.from_params(self._plan.cells[trial.cell].params)
-        labels = split.arrays["labels"]
-        task = Task(**fit.task)
-        scored = {}
-        for part in PARTS:
-            cases = split.arrays[part]
-            if len(record.outputs[part]) != len(cases):
-                return TrialResult(trial, "failed", "its stored outputs do not have a row for each image")
+        labels, task, notes = split.arrays["labels"], Task(**fit.task), record.notes
+
+        def decide(outputs: np.ndarray, cases: np.ndarray, labels: np.ndarray) -> Scored:
+            if len(outputs) != len(cases):
+                raise _Undecided("its stored outputs do not have a row for each image")
             try:
                 with exit_as_error():
-                    scores, predicted = checked_decisions(method, config, task, record.outputs[part], record.notes)
+                    return Scored(cases, labels[cases], *checked_decisions(method, config, task, outputs, notes))
             except Exception as error:  # The user's code runs here with this cell's parameters, which training lacked.
-                return TrialResult(trial, "failed", f"{type(error).__name__}: {error}")
-            scored[part] = Scored(cases, labels[cases], scores, predicted)
+                raise _Undecided(f"{type(error).__name__}: {error}") from None
+
+        try:
+            scored = {part: decide(record.outputs[part], split.arrays[part], labels) for part in PARTS}
+        except _Undecided as error:
+            return TrialResult(trial, "failed", str(error))
+        external, errors = self._cohorts(fit.key, record, decide)
         threshold = self._threshold(scored["val"])
-        if threshold is not None:
-            scored = {part: replace(s, above=s.scores[:, data.positive] > threshold) for part, s in scored.items()}
+        for sets in (scored, external) if threshold is not None else ():
+            sets |= {name: replace(s, above=s.scores[:, data.positive] > threshold) for name, s in sets.items()}
         metrics = {f"{part}_{k}": v for part in PARTS for k, v in self._measurer.by_name(scored[part]).items()}
         curves = _curves(record.history, f"val_{fit.select}")
         # The histories and outputs of thousands of trials would take gigabytes.
         record = replace(record, history=[], outputs={}, notes={})
-        return TrialResult(trial, "finished", None, record, scored, metrics, threshold, curves, method.is_deterministic)
+        return TrialResult(
+            trial,
+            "finished",
+            None,
+            record,
+            scored,
+            metrics,
+            threshold,
+            curves,
+            method.is_deterministic,
+            external,
+            errors,
+        )
+
+    def _cohorts(
+        self, fit: str, record: Record, decide: Callable[..., Scored]
+    ) -> tuple[dict[str, Scored], dict[str, str]]:
+        """The predictions for each cohort, and the cause for each that failed. One that waits is in neither."""
+        external, errors = {}, {}
+        for name, job in self._plan.evaluations(fit).items():
+            entry = self._store.read_for(record, "evaluations", job.key)
+            cohort = self._split(self._plan.cohorts[name].labels)
+            if entry and "error" in entry.metadata:
+                errors[name] = entry.metadata["error"]
+            elif entry and cohort:
+                labels = cohort.arrays["labels"]
+                try:
+                    external[name] = decide(entry.arrays["outputs"], np.arange(len(labels)), labels)
+                except _Undecided as error:
+                    errors[name] = str(error)
+        return external, errors
 
     def _threshold(self, val: Scored) -> float | None:
         data = self._plan.data

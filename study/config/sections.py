@@ -1,5 +1,6 @@
 """Every section of a study file, typed. docs/study-files.md describes each key."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -69,6 +70,12 @@ class DataSpec(Section):
             if any(isinstance(name, bool) for name in names):
                 raise ValueError(f"{key} names a class that YAML reads as true or false; quote it, as in 'yes'")
         return given
+
+
+class CohortSpec(DataSpec):
+    """Other data that every finished trial is scored on. Its positive class is the study's."""
+
+    shared_ids: bool = Field(False, description="Its table's patient ids name the same people as the study's do.")
 
 
 class SplitSpec(Section):
@@ -250,6 +257,7 @@ class StudySpec(Section):
     grid: dict[str, Axis] = {}
     search: SearchSpec | None = None
     pretraining: dict[str, PretrainingSpec] = {}
+    external: dict[str, CohortSpec] = {}
     select: str = "accuracy"
     baseline: Params = {}
     analysis: AnalysisSpec = AnalysisSpec()
@@ -257,6 +265,15 @@ class StudySpec(Section):
     resources: ResourcesSpec = ResourcesSpec()
     log_images: bool = False
     demo: Params = {}
+
+    @field_validator("external")
+    @classmethod
+    def _check_cohort_names(cls, cohorts: dict[str, CohortSpec]) -> dict[str, CohortSpec]:
+        for name in cohorts:
+            if name in ("train", "val", "test") or not re.fullmatch(r"\w[\w -]{0,39}", name):
+                rule = "up to 40 letters, digits, spaces, _ and -, and not train, val or test"
+                raise ValueError(f"a cohort's name must be {rule}, not {name!r}")
+        return cohorts
 
     @model_validator(mode="after")
     def _check_axes(self) -> Self:

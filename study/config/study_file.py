@@ -15,7 +15,7 @@ from study.errors import StudyError, require_known
 
 # Their values are taken as typed: to YAML, `*.txt`, `01`, `yes` and `a #1` all mean something else.
 _TEXT_KEYS = re.compile(
-    r"description|select|(.*\.)?data(\.(name|table|positive|patient_pattern|rename\..+|columns\..+))?"
+    r"description|select|((.*\.)?data|external\.[^.]+)(\.(name|table|positive|patient_pattern|rename\..+|columns\..+))?"
 )
 
 

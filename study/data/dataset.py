@@ -118,16 +118,8 @@ def load_dataset(spec: DataSpec, root: Path, views: Iterable[View], cache: Path)
 
 def without_duplicates(pretraining: Dataset, study: Dataset, cache: Path) -> tuple[Dataset, Finding]:
     """`pretraining` less each group with one of `study`'s images or patients, so that no backbone has seen either."""
-    ours, theirs = pretraining.survey, study.survey
-    cached = Cache(cache)
-    assert ours and theirs, "both datasets must come from load_dataset"
-    is_copy = find_copies_of(theirs, among=ours, cache=cached)
-    is_patient, by_chance = same_patients(
-        pretraining.stated_ids.assign(content=ours.content.tolist()),
-        study.stated_ids.assign(content=theirs.content.tolist()),
-    )
-    groups = pretraining.cases["group"].to_numpy()
-    kept = ~np.isin(groups, groups[is_copy | is_patient])
+    is_shared, by_chance = find_overlap(pretraining, study, cache)
+    kept = ~is_shared
     summary = pretraining.summary
     removed = int((~kept).sum())
     if removed == len(kept):
@@ -144,16 +136,39 @@ def without_duplicates(pretraining: Dataset, study: Dataset, cache: Path) -> tup
             f" Kept, since both datasets seem to number their own patients: {coinciding:,} with an id that the study "
             "has too. If these are the same people, take them out of the pretraining's data."
         )
-    finding = Finding("pretraining_duplicates", "note", message, removed)
-    if not removed:
-        return pretraining, finding
-    images = pretraining.cases[kept].reset_index(drop=True)
-    labels = pretraining.labels[kept]
-    survey = ours.select(kept)
-    summary = replace(summary, **_measures(images, labels, summary.classes, survey))
-    pixels = {view: select_pixels(cached, stored, kept) for view, stored in pretraining.pixels.items()}
-    stated = pretraining.stated_ids[kept].reset_index(drop=True)
-    return Dataset(summary, images, labels, pixels, survey, pretraining.layout, {}, pretraining.faults, stated), finding
+    return select_cases(pretraining, kept, cache), Finding("pretraining_duplicates", "note", message, removed)
+
+
+def find_overlap(dataset: Dataset, other: Dataset, cache: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Masks of `dataset`: the groups with one of `other`'s images or patients, and the ids that are equal by chance."""
+    ours, theirs = dataset.survey, other.survey
+    assert ours and theirs, "both datasets must come from load_dataset"
+    is_copy = find_copies_of(theirs, among=ours, cache=Cache(cache))
+    is_patient, by_chance = same_patients(
+        dataset.stated_ids.assign(content=ours.content.tolist()),
+        other.stated_ids.assign(content=theirs.content.tolist()),
+    )
+    groups = dataset.cases["group"].to_numpy()
+    return np.isin(groups, groups[is_copy | is_patient]), by_chance
+
+
+def select_cases(dataset: Dataset, kept: np.ndarray, cache: Path) -> Dataset:
+    """The dataset of the cases where `kept` is true."""
+    if kept.all():
+        return dataset
+    assert dataset.survey, "the dataset must come from load_dataset"
+    cases, labels = dataset.cases[kept].reset_index(drop=True), dataset.labels[kept]
+    survey = dataset.survey.select(kept)
+    return replace(
+        dataset,
+        summary=replace(dataset.summary, **_measures(cases, labels, dataset.summary.classes, survey)),
+        cases=cases,
+        labels=labels,
+        pixels={view: select_pixels(Cache(cache), stored, kept) for view, stored in dataset.pixels.items()},
+        survey=survey,
+        flagged={},
+        stated_ids=dataset.stated_ids[kept].reset_index(drop=True),
+    )
 
 
 def patient_numbers(cases: pd.DataFrame) -> np.ndarray:

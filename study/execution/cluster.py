@@ -102,10 +102,12 @@ class Cluster:
             reports_rounds=reports_rounds,
         )
 
-    def tune(self, searcher: Searcher, scheduler: TrialScheduler | None = None) -> None:
+    def tune(
+        self, searcher: Searcher, scheduler: TrialScheduler | None = None, trainable: Callable | None = None
+    ) -> None:
         """Run trials until `searcher` is finished. It decides how many are open at once."""
         tune.Tuner(
-            tune.with_resources(train_pack, _resources),
+            tune.with_resources(trainable or train_pack, _resources),
             tune_config=tune.TuneConfig(
                 search_alg=searcher,
                 scheduler=scheduler,

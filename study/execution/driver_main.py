@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from study.base.interpreter import collect_garbage_rarely
 from study.base.processes import die, from_parent, kill_own_tree, to_parent
 from study.errors import StudyError
-from study.execution.messages import Done, FindPrecision, Order, Refusal, Search, TimeFits, Train
+from study.execution.messages import Done, Evaluate, FindPrecision, Order, Refusal, Search, TimeFits, Train
 from study.execution.resources import Node
 from study.store.output import Output, StudyFolder
 
@@ -49,11 +49,13 @@ def main(out: str, name: str, scratch: str, address: str, cpus: str, gpus: str) 
 
 
 def _carry_out(order: Order, cluster: "Cluster") -> Any:
-    from study.execution import fit_queue, remote_calls
+    from study.execution import evaluation_queue, fit_queue, remote_calls
 
     match order:
         case Train(keys=keys):
             return fit_queue.train_keys(cluster, keys)
+        case Evaluate(jobs=jobs):
+            return evaluation_queue.run_evaluations(cluster, jobs)
         case TimeFits(keys=keys):
             return remote_calls.time_keys(cluster, keys)
         case FindPrecision():

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from study.plan.cohort import Evaluation
 from study.plan.plan import Plan
 
 if TYPE_CHECKING:
@@ -21,6 +22,13 @@ class Train(Order):
     """Train the fits with these keys."""
 
     keys: list[str]
+
+
+@dataclass(frozen=True)
+class Evaluate(Order):
+    """Score external cohorts with finished fits."""
+
+    jobs: list[Evaluation]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What a Ray worker is told, and the device that follows from it."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import ray
 
@@ -12,7 +12,7 @@ class TrialConfig(TypedDict):
 
     `fits` is JSON text, since Tune copies a config many times. The trial reserves `cpus`, and a fit uses `threads`.
     `lanes` and `by_memory` are as for `study.worker.train.train_fits`. With `reports_rounds`, each validation is
-    reported to Tune.
+    reported to Tune. A trial that scores a cohort also has `pixels`, a JSON list with a key for each fit.
     """
 
     store: str
@@ -25,6 +25,7 @@ class TrialConfig(TypedDict):
     workers: int
     scratch: str
     reports_rounds: bool
+    pixels: NotRequired[str]
 
 
 def worker_device(has_gpu: bool) -> str:

@@ -104,7 +104,8 @@ class Model:
             raise StudyError("This model has no threshold, since its study's data named no positive class.")
         found = images if isinstance(images, Images) else find_images(images, self.manifest)
         size = scoring_batch(self.config.image_size, self.device)
-        decided, causes = [], []
+        decided = []
+        causes: list[str] = []
         view, channels = self.config.view(), self.manifest.channels
         prepare = functools.partial(view_image, view=view, channels=channels)
         if self.manifest.hounsfield and has_ct_window(view):

@@ -9,9 +9,9 @@ from pathlib import Path
 from study.config.params import Settings
 from study.config.pretraining import ancestors
 from study.config.sections import DataSpec, StudySpec
+from study.data.cohorts import load_cohort
 from study.data.dataset import Dataset, load_dataset, without_duplicates
 from study.data.phantoms.datasets import phantom_data
-from study.data.subgroups import with_subgroup_columns
 from study.errors import StudyError, suggestion
 from study.store.entries import Store
 from study.store.filesystem import Files, is_remote, local_copy
@@ -25,8 +25,11 @@ def data_root() -> Path | None:
     return Path("data") if Path("data").is_dir() else None
 
 
-def locate(name: str, folder: Path, given: str | Path | None = None, pretraining: str | None = None) -> Path:
-    """`given` if any; else `name` under the data root, or as a path from the study file's folder or from here."""
+def locate(name: str, folder: Path, given: str | Path | None = None, section: str | None = None) -> Path:
+    """`given` if any; else `name` under the data root, or as a path from the study file's folder or from here.
+
+    `section` is the key that names the data, unless it is the study's own.
+    """
     if is_remote(given or name):
         return local_copy(str(given or name))
     if not given and is_remote(remote_root := os.environ.get("STUDY_DATA", "")) and not Path(name).exists():
@@ -45,8 +48,8 @@ def locate(name: str, folder: Path, given: str | Path | None = None, pretraining
     wanted = places[0] if given or root else path
     nearby = (str(path) for path in wanted.parent.glob("[!.]*"))
     rule = "--data must name a folder or file that exists" if given else "The study's data must exist (or give --data)"
-    if pretraining:
-        rule = f"A pretraining's data must exist (set $STUDY_DATA, or --set pretraining.{pretraining}.data.name=PATH)"
+    if section:
+        rule = f"The data of {section} must exist (set $STUDY_DATA, or --set {section}.name=PATH)"
     raise StudyError(f"{rule}, and {str(wanted)!r} does not{suggestion(wanted, nearby)}")
 
 
@@ -66,10 +69,9 @@ def load_datasets(
         if demo:
             sources[used] = phantom_data(wanted.phantom, store.pixel_cache)
         else:
-            sources[used] = wanted, locate(wanted.name, folder, data if used is None else None, used)
+            section = used and f"pretraining.{used}.data"
+            sources[used] = wanted, locate(wanted.name, folder, None if used else data, section)
     datasets = {name: load_dataset(*source, views[name], store.pixel_cache) for name, source in sources.items()}
-
-    [datasets[None]] = with_subgroup_columns(spec, [datasets[None]], demo)
 
     # A backbone that has seen one of the study's images or patients in pretraining would leak them into the test score.
     own = datasets[None]
@@ -81,3 +83,18 @@ def load_datasets(
         datasets[name], removed = without_duplicates(datasets[name], own, store.pixel_cache)
         findings.append(removed)
     return datasets | {None: replace(own, summary=replace(own.summary, findings=tuple(findings)))}
+
+
+def load_cohorts(
+    spec: StudySpec, datasets: dict[str | None, Dataset], folder: Path, store: Store
+) -> dict[str, Dataset]:
+    """The external cohorts by name. `datasets` are those of `load_datasets`."""
+    pretrainings = [dataset for name, dataset in datasets.items() if name is not None]
+    cohorts = {}
+    for name, wanted in spec.external.items():
+        root = locate(wanted.name, folder, section=f"external.{name}")
+        try:
+            cohorts[name] = load_cohort(wanted, root, datasets[None], pretrainings, store.pixel_cache)
+        except StudyError as error:
+            raise StudyError(f"In external.{name}: {error}") from None
+    return cohorts

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from study.config.sections import StudySpec
 from study.data.summary import DataSummary
 from study.errors import StudyError
 from study.plan import format_1
+from study.plan.cohort import Cohort, Evaluation
 from study.plan.fit import Fit
 from study.store.output import PLAN, StudyFolder
 
@@ -47,6 +49,7 @@ class Plan(BaseModel):
         data: Its findings include those about the split and the starting weights.
         precision: What `precision: auto` means in this study.
         unchecked_weights: The values of `weights` that name an exported model whose training images are unknown.
+        cohorts: The external cohorts, by name.
     """
 
     format: int = FORMAT
@@ -60,6 +63,7 @@ class Plan(BaseModel):
     fits: dict[str, Fit]
     precision: str | None = None
     unchecked_weights: list[str] = []
+    cohorts: dict[str, Cohort] = {}
 
     @classmethod
     def load(cls, folder: StudyFolder, name: str = PLAN) -> "Plan":
@@ -82,6 +86,19 @@ class Plan(BaseModel):
         for trial in self.trials:
             found[trial.fit].append(trial)
         return found
+
+    def evaluations(self, fit: str) -> dict[str, Evaluation]:
+        """The jobs that score each cohort with the fit of this key. A pretraining has none."""
+        pixels = {name: cohort.pixels.get(fit) for name, cohort in self.cohorts.items()}
+        return {name: Evaluation(self.fits[fit], key) for name, key in pixels.items() if key}
+
+    @property
+    def needs(self) -> Iterator[str]:
+        """The store's keys for all that the study's results are made from."""
+        yield from (cohort.labels for cohort in self.cohorts.values())
+        for fit in self.fits.values():
+            yield from fit.needs
+            yield from (key for job in self.evaluations(fit.key).values() for key in (job.key, job.pixels))
 
     def trial_name(self, trial: Trial) -> str:
         return f"{self.cells[trial.cell].name} · repeat {trial.repeat}"

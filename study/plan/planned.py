@@ -11,8 +11,10 @@ from study.config.checks import check_metrics
 from study.config.grid import GridPoint, check_size
 from study.config.params import find_method
 from study.config.sections import StudySpec
+from study.data.subgroups import with_subgroup_columns
 from study.errors import StudyError
-from study.plan.datasets import load_datasets
+from study.plan.cohort import Evaluation
+from study.plan.datasets import load_cohorts, load_datasets
 from study.plan.design import with_default_design
 from study.plan.fit import recipe_of
 from study.plan.plan import Plan
@@ -37,12 +39,14 @@ def make_planner(
     """Reads the data, with the preprocessing of `points` and of `also`. `home` is the folder of the study file."""
     settings = [point.settings for point in (*points, *also)]
     datasets = load_datasets(spec, settings, data, home, folder.output.store, demo)
+    cohorts = {} if demo else load_cohorts(spec, datasets, home, folder.output.store)
+    datasets[None], *external = with_subgroup_columns(spec, [datasets[None], *cohorts.values()], demo)
     check_metrics(spec, datasets[None].summary.classes)
     require_patients(spec, datasets[None])
     spec = with_default_design(spec, datasets[None])
     check_size(spec)
     precision = recorded_precision(folder) or local_precision(spec.resources)
-    return Planner(spec, points, datasets, folder, home, demo, precision)
+    return Planner(spec, points, datasets, folder, home, demo, precision, dict(zip(cohorts, external, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -85,10 +89,24 @@ class PlannedStudy:
             for part, rows in vars(split).items()
         ]
         splits = pd.concat(parts)[["repeat", "image", "group", "label", "split", "protocol"]]
-        for name, table in {"images": cases, "splits": splits}.items():
+        tables = {"images": cases, "splits": splits}
+        if cohorts := self.planner.cohorts:
+            tables["cohorts"] = pd.concat([dataset.cases.assign(cohort=name) for name, dataset in cohorts.items()])
+        for name, table in tables.items():
             with replacing(self.folder.path / f"{name}.parquet") as draft:
                 table.to_parquet(draft, index=False)
         self.plan.save(self.folder)
+
+    def missing_evaluations(self) -> list[Evaluation]:
+        """Those of the finished fits. Any that failed before are tried again."""
+        store = self.folder.output.store
+        missing: dict[str, Evaluation] = {}
+        for key in self.plan.fits if self.plan.cohorts else ():
+            if record := store.record(key):
+                for job in self.plan.evaluations(key).values():
+                    entry = store.read_for(record, "evaluations", job.key)
+                    missing |= {} if entry and entry.arrays else {job.key: job}
+        return list(missing.values())
 
     def check(self, keys: Iterable[str]) -> None:
         """Refuse now whatever would fail these fits later."""

@@ -19,17 +19,20 @@ from study.data.splits.findings import split_findings
 from study.data.splits.groups import Groups
 from study.data.summary import Finding
 from study.errors import StudyError, require_known
+from study.plan.cohort import Cohort
 from study.plan.exported_start import ExportedStart, exported_start
 from study.plan.fit import Fit, recipe_of
 from study.plan.plan import Cell, Plan, Trial
 from study.plan.rosters import Roster
 from study.plan.split_checks import require_metric
 from study.plan.weights import PretrainedWeights, find_weights
+from study.store.npz import Arrays
 from study.store.output import StudyFolder
 from trainables import Task, Training
 from trainables.engine.samplers import check_sampler
 from trainables.engine.schedule import Schedule
 from trainables.metrics import metric_names
+from trainables.view import View
 
 
 @dataclass
@@ -41,6 +44,7 @@ class Planner:
         datasets: The study's own data under None, and each pretraining's under its name.
         home: The folder of the study file.
         precision: What `precision: auto` stands for.
+        cohorts: The external cohorts, by name.
         splits: The study's splits that were drawn so far, by protocol and repeat.
         weights: The pretrained weights that the plans so far need, by key.
     """
@@ -52,6 +56,7 @@ class Planner:
     home: Path
     synthetic: bool
     precision: str
+    cohorts: dict[str, Dataset] = field(default_factory=dict)
     splits: dict[tuple[str, int], Split] = field(default_factory=dict)
     weights: dict[str, PretrainedWeights] = field(default_factory=dict)
     _stored_splits: dict[tuple, tuple[str, Split]] = field(default_factory=dict)
@@ -65,10 +70,12 @@ class Planner:
         trials: list[Trial] = []
         fits: dict[str, Fit] = {}
         exported: dict[str, ExportedStart] = {}
+        views: dict[str, View] = {}
         for point in points:
             settings = point.settings.with_precision(self.precision)
             keys = [self._add_fit(fits, settings, n, f"{point.name} · repeat {n}") for n in range(repeats)]
             exported |= self._checked_exports(settings, repeats)
+            views |= dict.fromkeys(keys, settings.config.view())
             cell = Cell(digest(point.axes, settings.params, keys[0])[:10], point.name, point.axes, settings.params)
             cells[cell.id] = cell
             trials += [Trial(f"{cell.id}-{n}-{digest(key)[:4]}", cell.id, n, key) for n, key in enumerate(keys)]
@@ -86,7 +93,19 @@ class Planner:
             fits=fits,
             precision=self.precision,
             unchecked_weights=[name for name, start in exported.items() if not start.is_checked],
+            cohorts={name: self._cohort(dataset, views) for name, dataset in self.cohorts.items()},
         )
+
+    def _cohort(self, dataset: Dataset, views: dict[str, View]) -> Cohort:
+        """`views` has each fit's. The labels are put in the store."""
+        labels = self._store_split({"labels": dataset.labels, "offsets": dataset.offsets})
+        return Cohort(dataset.summary, labels, {fit: dataset.pixels[view].key for fit, view in views.items()})
+
+    def _store_split(self, arrays: Arrays) -> str:
+        key, store = digest(*arrays.values()), self.folder.output.store
+        if store.read("splits", key) is None:
+            store.write("splits", key, {}, arrays)
+        return key
 
     def with_precision(self, precision: str) -> "Planner":
         return replace(self, precision=precision)
@@ -151,13 +170,10 @@ class Planner:
         """The split and its key. It is put in the store, for the workers."""
         identity = (pretraining, common.protocol, common.train_fraction, repeat)
         if identity not in self._stored_splits:
-            dataset, store = self.datasets[pretraining], self.folder.output.store
+            dataset = self.datasets[pretraining]
             split = self._whole_split(pretraining, common.protocol, repeat)
             split = split.with_train_fraction(common.train_fraction, dataset, self.spec.seed + repeat)
-            arrays = {"labels": dataset.labels, "offsets": dataset.offsets, **vars(split)}
-            key = digest(*arrays.values())
-            if store.read("splits", key) is None:
-                store.write("splits", key, {}, arrays)
+            key = self._store_split({"labels": dataset.labels, "offsets": dataset.offsets, **vars(split)})
             self._stored_splits[identity] = key, split
         return self._stored_splits[identity]
 

@@ -25,6 +25,7 @@ def answer(results: Results) -> list[str]:
         found = _findings(results, compared)
         if choice := choose(results, protocol):
             found = [*_no_better_than_majority(results, choice), *found, _best(results, choice)]
+            found += _on_cohorts(results, choice)
         if protocol == "by_image":
             most = 2 if sentences else 3
             found = [f"Under the leaky by_image protocol: {sentence}" for sentence in found[:most]]
@@ -34,9 +35,12 @@ def answer(results: Results) -> list[str]:
         sentences.append("No trial has finished.")
     elif not sentences:
         sentences.append(f"Validation {results.plan.spec.select} is undefined in every trial, so no cell is chosen.")
-    if not results.complete:
+    if statuses["finished"] < statuses.total():
         missing = " and ".join(f"{statuses[s]:,} {s}" for s in ("failed", "pending") if statuses[s])
         sentences.append(f"The study is incomplete: of {statuses.total():,} trials, {missing}.")
+    for name in results.cohorts:
+        if lacking := statuses["finished"] - sum(name in result.external for result in results.by_trial.values()):
+            sentences.append(f"The cohort {name} is not scored by {lacking:,} of the finished trials.")
     return sentences
 
 
@@ -133,6 +137,16 @@ def _best(results: Results, choice: Choice) -> str:
     if sum(protocol_of(cell) == protocol_of(choice.cell) for cell in results.plan.cells.values()) == 1:
         return f"{name} reaches {score}."
     return f"{name} leads on validation, and reaches {score}."
+
+
+def _on_cohorts(results: Results, choice: Choice) -> list[str]:
+    select = results.plan.spec.select
+    scores = {name: cohort.scores(choice.cell).get(select, Score()) for name, cohort in results.cohorts.items()}
+    return [
+        f"On the external cohort {name}, {choice.cell.name} reaches {select} {_in_words(score)}."
+        for name, score in scores.items()
+        if not math.isnan(score.value)
+    ]
 
 
 def _in_words(score: Score) -> str:

@@ -9,7 +9,7 @@ from dashboards.content import Table
 from study.analysis.caveats import caveats
 from study.analysis.results import Results
 from study.report.answer import answer
-from study.report.tables import comparisons_table, failures_table, summary_table
+from study.report.tables import comparisons_table, external_table, failures_table, summary_table
 
 _MOST_ROWS = 60
 _WIDE = 110
@@ -19,8 +19,9 @@ def show_results(console: Console, results: Results) -> None:
     """The scores, the comparisons, what failed, and the answer."""
     plan = results.plan
     metrics = list(dict.fromkeys([plan.spec.select, *(["f1"] if console.width >= _WIDE else []), "auc"]))
-    for table in (summary_table(results, metrics), comparisons_table(results, brief=True)):
-        if table.rows:
+    tables = summary_table(results, metrics), comparisons_table(results, brief=True), external_table(results, metrics)
+    for table in tables:
+        if table and table.rows:
             console.print(_drawn(table))
     failures = failures_table(results)
     for name, cause in failures.rows[:_MOST_ROWS] if failures else ():

@@ -11,7 +11,7 @@ from study.analysis.paper import Beside, differences, figures_beside, judge_clai
 from study.analysis.results import Results
 from study.analysis.selection import best_cell
 from study.analysis.statistics import ALPHA, POWER
-from study.config.metric_names import clinical_names
+from study.config.metric_names import THRESHOLD_METRICS, clinical_names
 from study.config.sections import CANDIDATE, Selector, choices
 from study.config.value_text import setting_name, value_text
 from study.plan.plan import Cell
@@ -27,7 +27,7 @@ _POOLING = {
 
 def all_tables(results: Results) -> list[Table]:
     """The summary and the comparisons, and those others that the study has rows for."""
-    optional = [pivot_table(results), clinical_table(results), *paper_tables(results)]
+    optional = [pivot_table(results), external_table(results), clinical_table(results), *paper_tables(results)]
     return [comparisons_table(results), summary_table(results), *(table for table in optional if table and table.rows)]
 
 
@@ -159,6 +159,39 @@ def pivot_table(results: Results) -> Table | None:
     )
 
 
+def external_table(results: Results, metrics: Sequence[str] | None = None) -> Table | None:
+    """A block of rows for each cohort, which ends with the majority class."""
+    plan, cells = results.plan, results.grid_cells
+    if not plan.cohorts:
+        return None
+    at_threshold = list(THRESHOLD_METRICS) if plan.data.positive is not None else []
+    metrics = metrics or [*headline_metrics(results), *at_threshold]
+    leaders = {best.id for protocol in results.protocols if (best := best_cell(results, protocol))}
+    blanks = [""] * (len(_label_names(results)) - 1)
+    rows: list[list[str]] = []
+    marked, notes = [], []
+    for name, cohort in results.cohorts.items():
+        marked += [len(rows) + row for row, cell in enumerate(cells) if cell.id in leaders and len(cells) > 1]
+        scored = [(_labels(results, cell), cohort.scores(cell)) for cell in cells]
+        for labels, scores in [*scored, ([MAJORITY, *blanks], cohort.majority_scores())]:
+            rows.append([name, *labels, *(score_text(scores.get(metric, Score())) for metric in metrics)])
+        data = cohort.data
+        classes = ", ".join(f"{label} {count:,}" for label, count in data.counts.items())
+        said = [f.message for f in data.findings if f.kind == "cohort_overlap" or f.severity == "warning"]
+        notes.append(" ".join([f"{name}: {data.images:,} images in {data.groups:,} groups ({classes}).", *said]))
+    notes.append("Means over the trials. Epochs, thresholds and the leader (bold) were chosen on the study's own data.")
+    return Table(
+        name="external",
+        title="Scores on external cohorts, with 95% intervals",
+        header=["cohort", *_label_names(results), *map(metric_title, metrics)],
+        rows=rows,
+        labels=1 + len(_label_names(results)),
+        marked=marked,
+        caveats=caveats(plan, cells),
+        notes=notes,
+    )
+
+
 def clinical_table(results: Results) -> Table | None:
     plan = results.plan
     measured = {name for trials in results.finished.values() for trial in trials.values() for name in trial.metrics}
@@ -230,6 +263,11 @@ def _ours(row: Beside) -> str:
 def failures_table(results: Results) -> Table | None:
     failed = [result for result in results.by_trial.values() if result.status == "failed"]
     rows = [[results.plan.trial_name(result.trial), str(result.error)] for result in failed]
+    for result in results.by_trial.values():
+        rows += (
+            [f"{results.plan.trial_name(result.trial)}, on {name}", cause]
+            for name, cause in result.external_errors.items()
+        )
     note = "Means and comparisons leave these out, which favours a cell that fails on the harder splits."
     return Table("failures", "Failed trials", ["trial", "cause"], rows, labels=2, notes=[note]) if rows else None
 

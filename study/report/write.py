@@ -133,7 +133,10 @@ def _state(results: Results) -> str:
     packages = [Path(file).parent for file in (__file__, analysis.__file__, dashboards.__file__)]
     sources = sorted(path for package in packages for path in package.rglob("*.*") if path.suffix != ".pyc")
     inputs = (results.folder.path / name for name in (*PLAN_TABLES, *SEARCH_TABLES))
-    outcomes = [(r.status, r.record.began if r.record else r.error) for r in results.by_trial.values()]
+    outcomes = [
+        (r.status, r.record.began if r.record else r.error, list(r.external), r.external_errors)
+        for r in results.by_trial.values()
+    ]
     files = [file_digest(path) for path in (*sources, Path(metrics.__file__), *inputs) if path.is_file()]
     return digest(results.plan.model_dump_json(), outcomes, files)
 

@@ -104,7 +104,7 @@ def _referred_to(output: Output, folders: list[StudyFolder], dropped: Collection
     for folder in folders:
         plans = [Plan.load(folder, name) for name in (PLAN, SEARCH_PLAN) if (folder.path / name).exists()]
         plans += (_earlier_plan(folder, run) for run in earlier_runs(folder.path) if run not in dropped)
-        yield from (key for plan in plans for fit in plan.fits.values() for key in fit.needs)
+        yield from (key for plan in plans for key in plan.needs)
         yield from (attempt.fit for attempt in Journal.load(folder).attempts)
     for file in output.tuned.glob("*.json"):
         yield from json.loads(file.read_bytes())

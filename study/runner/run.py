@@ -60,6 +60,7 @@ def _train_and_report(planned: PlannedStudy, session: Session) -> Results:
             if missing:
                 folder.publish()
                 session.wait_for(planned, missing)
+            session.score_cohorts(planned)
         finally:
             session.stop_ray()  # Training must end before the mirror says that it has.
         _drop_leftovers(planned)

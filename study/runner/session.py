@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from study.base.atomic import sweep
 from study.errors import StudyError
 from study.execution.driver_client import Driver, find_address, start_driver
-from study.execution.messages import FindPrecision, Train
+from study.execution.messages import Evaluate, FindPrecision, Train
 from study.execution.resources import least_cpu_days, this_machine
 from study.plan.planned import PlannedStudy
 from study.plan.precision import local_precision, recorded_precision
@@ -75,6 +75,17 @@ class Session:
                 is_busy = driver.busy()
                 with suppress(Unreachable):  # If it lasts, the driver says so.
                     refresh(watcher.poll(), driver.hardware)
+
+    def score_cohorts(self, planned: PlannedStudy) -> None:
+        """Have Ray Tune score the external cohorts with each finished fit that has not, and wait for it."""
+        if not (jobs := planned.missing_evaluations()):
+            return
+        self.display.say(f"Scoring {', '.join(planned.plan.cohorts)} with {len({job.fit.key for job in jobs})} fits.")
+        driver, store = self.start_ray(), self._folder.output.store
+        for key in store.keys("evaluations") & {job.key for job in jobs}:
+            store.delete("evaluations", key)
+        store.share_pixels({job.pixels for job in jobs})
+        driver.ask(Evaluate(planned.plan, jobs))
 
     def _warn_if_slow(self, planned: PlannedStudy, keys: list[str]) -> None:
         plan, here = planned.plan, this_machine()

@@ -86,6 +86,10 @@ class Store:
     def update_progress(self, key: str, **changes: Any) -> None:
         self.save(key, replace(self.progress(key) or Progress(), **changes))
 
+    def fail_evaluation(self, fit: str, key: str, cause: str) -> None:
+        if record := self.record(fit):
+            self.write("evaluations", key, {"stamp": record.stamp, "error": cause}, {})
+
     def drop_unfinished(self, key: str) -> None:
         """Delete a fit's checkpoint and progress."""
         self.delete("checkpoints", key)

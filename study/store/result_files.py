@@ -13,7 +13,7 @@ SOURCE = "source.json"
 HARDWARE = "hardware.json"
 EARLIER = "earlier"
 # These are saved with the plan, and the tables are made from them.
-PLAN_TABLES = ("images.parquet", "splits.parquet")
+PLAN_TABLES = ("images.parquet", "splits.parquet", "cohorts.parquet")
 SEARCH_TABLES = ("search.parquet", "search_importances.parquet")
 TRIALS = "trials.parquet"
 WRITTEN = ".written.json"

@@ -9,16 +9,21 @@ from study.plan.fit import Fit
 from study.store.cache import Cache
 from study.store.entries import Store
 from study.worker.feature_cache import cached_features
-from trainables import Task
+from trainables import Method, Task
 from trainables.engine.loop import Job
 from trainables.networks.pretrained import backbone_of
 from trainables.registry import load_method
 
 
-def job_for(store: Store, fit: Fit) -> Job:
+def method_of(fit: Fit) -> type[Method]:
     method = load_method(fit.method)
     if training_code(method) != fit.code:
         raise RuntimeError("this node's training code differs from the code that the run was planned with")
+    return method
+
+
+def job_for(store: Store, fit: Fit) -> Job:
+    method = method_of(fit)
     start = None
     if fit.start:
         weights = store.require("weights", fit.start).arrays
