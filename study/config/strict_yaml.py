@@ -13,6 +13,11 @@ _LONGEST_NUMBER = 100
 _TAG = "tag:yaml.org,2002:"
 _PLAIN_TAGS = {_TAG + name for name in ("null", "bool", "int", "float", "str", "seq", "map", "merge")}
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+_PASTED = {
+    r"(^ *|:)\t": "a tab; use spaces",
+    r"(^ *|[:-])\xa0": "a no-break space, as text from a web page does; use a plain space",
+    r"^```": "the ``` of a Markdown block; delete that line",
+}
 
 
 class _Loader(yaml.SafeLoader):
@@ -89,14 +94,25 @@ def _require(holds: bool, problem: str, mark: yaml.Mark) -> None:
         raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
 
 
+def _hint(mark: yaml.Mark) -> str:
+    """YAML notices some of these only on the next line."""
+    lines = list(enumerate((mark.buffer or "").splitlines(), 1))[max(mark.line - 1, 0) : mark.line + 1]
+    for number, line in lines:
+        for pattern, remedy in _PASTED.items():
+            if re.search(pattern, line):
+                return f" Line {number} has {remedy}."
+    return ""
+
+
 def parse_yaml(text: bytes | str, where: str) -> Any:
     if len(text) > MOST_BYTES:
         raise StudyError(f"{where} must be a study's settings, of {MOST_BYTES:,} bytes at most, and it is larger.")
     try:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
-        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise StudyError(f"{where} is not valid YAML{line}: {error.problem!s:.200}.") from None
+        mark = error.problem_mark
+        line, hint = (f" at line {mark.line + 1}", _hint(mark)) if mark else ("", "")
+        raise StudyError(f"{where} is not valid YAML{line}: {error.problem!s:.200}.{hint}") from None
     except yaml.YAMLError as error:
         raise StudyError(f"{where} must be UTF-8 text: {str(error).splitlines()[0]}.") from None
     except (ValueError, OverflowError) as error:  # From the scanner, as for the escape \UFFFFFFFF.

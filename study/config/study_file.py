@@ -30,7 +30,8 @@ def read_spec(path: Path) -> StudySpec:
     with path.open("rb") as file:
         document = parse_yaml(file.read(MOST_BYTES + 1), path.name)
     if not isinstance(document, dict):
-        raise StudyError(f"{path.name} must hold keys such as data and params, not {str(document)[:60]!r}.")
+        found = "and it is empty" if document is None else f"not {str(document)[:60]!r}"
+        raise StudyError(f"{path.name} must hold keys such as data and params, {found}.")
     return _validate({key: value for key, value in document.items() if value is not None}, path.name)
 
 

@@ -101,7 +101,9 @@ class Model:
             StudyError: If no image can be read.
         """
         if at_threshold and any(member.threshold is None for member in self.manifest.members):
-            raise StudyError("This model has no threshold, since its study's data named no positive class.")
+            named = self.manifest.positive is not None
+            cause = "validation set had no negative image" if named else "data named no positive class"
+            raise StudyError(f"This model has no threshold, since its study's {cause}.")
         found = images if isinstance(images, Images) else find_images(images, self.manifest)
         size = scoring_batch(self.config.image_size, self.device)
         decided = []

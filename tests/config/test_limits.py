@@ -78,3 +78,18 @@ def test_a_name_that_yaml_reads_as_true_or_false_gets_a_hint(tmp_path, setting):
     (tmp_path / "s.yaml").write_text(f"data: scans\nparams: {{method: classifier}}\n{setting}")
     with pytest.raises(StudyError, match="in quotes"):
         Study.load(tmp_path / "s.yaml")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("data: scans\nparams:\n\tlr: 1", "Line 3 has a tab"),
+        ("data:\xa0scans\nseed: 1", "Line 1 has a no-break space"),
+        ("```yaml\ndata: scans\n```", "Line 1 has the ```"),
+        ("# To do", "it is empty"),
+    ],
+)
+def test_text_that_was_pasted_or_left_out_is_named(tmp_path, text, cause):
+    (tmp_path / "s.yaml").write_text(text, encoding="utf-8")
+    with pytest.raises(StudyError, match=cause):
+        read_spec(tmp_path / "s.yaml")

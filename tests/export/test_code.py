@@ -67,6 +67,13 @@ def test_a_new_process_needs_only_the_folder_and_starts_no_ray(images, tmp_path)
     assert "runs that code" in (tmp_path / "model/model_card.md").read_text()
 
 
+def test_edited_code_is_refused_before_it_runs(images, tmp_path):
+    export_model(train(tmp_path / "lab", images, "own_noted:Declared"), tmp_path / "model")
+    (tmp_path / "model/code/own_settings.py").write_text("raise SystemExit")
+    with pytest.raises(StudyError, match=r"own_settings\.py is damaged or was edited"):
+        Model.load(tmp_path / "model")
+
+
 def test_notes_leave_only_when_the_method_declares_them(images, tmp_path):
     with pytest.raises(StudyError, match="exported_notes"):
         export_model(train(tmp_path, images, "own_noted:Noted"), tmp_path / "model")

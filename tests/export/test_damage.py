@@ -13,6 +13,7 @@ from pydicom.uid import CTImageStorage
 from study import Model, Study, StudyError, export_model
 from study.cli.scoring import show_outcome
 from study.export.manifest import check_files, read_manifest
+from study.tracking.pyfunc import _load_pyfunc
 from tests.support import train_here
 
 
@@ -111,6 +112,15 @@ def test_a_ct_model_refuses_other_units_unless_they_are_said_to_be_windowed(tmp_
     assert list(skipped) == ["stored.png", "window.png"] and "--windowed" in skipped["stored.png"]
     scores = model.predict(new, windowed=True).table.set_index("image")["score_sick"]
     assert scores["window.png"] == pytest.approx(scores["scan.dcm"], abs=0.01)
+    logged = _load_pyfunc(model.folder).predict({"image": [new / "window.png"]}, {"windowed": True})
+    assert logged["score_sick"].item() == pytest.approx(scores["window.png"], abs=1e-5)
+
+
+@pytest.mark.parametrize(("positive", "cause"), [(1, "no negative image"), (None, "no positive class")])
+def test_a_model_without_a_threshold_says_why(copy, images, positive, cause):
+    edit_manifest(copy, as_format_1=True, positive=positive, members=[{"trial": "t", "repeat": 0, "threshold": None}])
+    with pytest.raises(StudyError, match=cause):
+        Model.load(copy).predict(images, at_threshold=True)
 
 
 def test_a_window_that_training_never_applied_refuses_nothing(tmp_path, images):
