@@ -15,7 +15,7 @@ from study.analysis.clinical import patient_codes
 from study.analysis.measurer import Measurer
 from study.analysis.scored import Scored
 from study.analysis.statistics import Estimate
-from study.config.metric_names import by_image
+from study.config.metric_names import by_image, lowest
 from study.data.summary import DataSummary
 from trainables.metrics import CLASS_METRICS, averaged_classes, indicators, metric_names
 
@@ -42,7 +42,7 @@ class Scores:
 
     def estimate(self) -> Estimate:
         """Of every metric at once: `mean` and both ends of `interval` are arrays in the order of `names`."""
-        least = np.array([-1.0 if by_image(name) == "mcc" else 0.0 for name in self.names])
+        least = np.array(list(map(lowest, self.names)))
         variance = np.where(np.isnan(self.value), np.nan, np.square(self.influence).sum(1))
         return Estimate.of(self.value, self.by_trial, variance, self.support, self.folds > 1, self.is_random, least)
 
@@ -87,7 +87,13 @@ class PatientBootstrap:
         if codes is not None:
             self._patient_of = np.where(cases["patient"].isna(), self._group_of, self._groups + codes)
 
-    def scores(self, trials: Mapping[int, Scored], folds: int = 1, is_deterministic: bool = False) -> Scores:
+    def scores(
+        self,
+        trials: Mapping[int, Scored],
+        folds: int = 1,
+        is_deterministic: bool = False,
+        measurer: Measurer | None = None,
+    ) -> Scores:
         """Every metric that the predictions allow.
 
         Args:
@@ -95,7 +101,9 @@ class PatientBootstrap:
             folds: This many consecutive trials predict different cases, and are pooled. It is 1 for cases that every
                 trial predicts, as in another cohort.
             is_deterministic: Whether the method declares that a seed has no effect.
+            measurer: Gives other metrics than the usual ones.
         """
+        measurer = measurer or self._measurer
         passes = defaultdict(list)
         for repeat, scored in trials.items():
             passes[repeat // folds].append(scored)
@@ -103,14 +111,14 @@ class PatientBootstrap:
         influence: dict[tuple[str, ...], np.ndarray] = defaultdict(lambda: np.zeros(1))
         for parts in passes.values():
             values.append({})
-            for family in self._measurer.families(Scored.joined(parts)):
+            for family in measurer.families(Scored.joined(parts)):
                 values[-1] |= family.values()
                 with np.errstate(invalid="ignore", divide="ignore"):
                     own = self._by_group(family.measures.influences()[: len(family.names)], family.cases)
                     key = tuple(family.names)
                     influence[key] = influence[key] + own * (len(parts) / len(trials))
         names = [name for family in influence for name in family]
-        by_trial = values if folds == 1 else list(map(self._measurer.by_name, trials.values()))
+        by_trial = values if folds == 1 else list(map(measurer.by_name, trials.values()))
         return Scores(
             names,
             value=np.average(_table(names, values), axis=1, weights=list(map(len, passes.values()))),

@@ -31,7 +31,7 @@ def _found(plan: Plan, cells: list[Cell]) -> dict[str, str]:
             "LEAKY: protocol by_image lets a patient's images, and near-identical ones, be in both the training and "
             "the test set, which inflates scores."
         )
-    found |= _of_split(plan)
+    found |= _of_split(plan) | _of_audit(plan)
     starts = {weights for cell in cells for weights in _starts(plan, cell)}
     # In a demo the phantoms stand in for ImageNet.
     if PHANTOMS in starts or ("imagenet" in starts and PHANTOMS in plan.spec.pretraining):
@@ -57,11 +57,23 @@ def _of_split(plan: Plan) -> dict[str, str]:
         found["published sets pooled"] = pooled.message
     if lacking := findings.get("test_lacks_classes"):
         found["test set lacks classes"] = lacking.message
+    return found
+
+
+def _of_audit(plan: Plan) -> dict[str, str]:
+    findings = {finding.kind: finding for finding in plan.data.findings}
+    found = {}
     if unnamed := findings.get("no_patient"):
         found["patient ids missing"] = (
             f"Patient ids are missing for {unnamed.count:,} of {plan.data.images:,} images, so the split could not "
             "keep those patients together."
         )
+    if not plan.spec.data.near_copies:
+        found["near copies not grouped"] = (
+            "data.near_copies is false, so near copies of one image may be in both the training and the test set."
+        )
+    shortcuts = (finding for finding in plan.data.findings if finding.kind.startswith("shortcut_"))
+    found |= {f"{finding.kind.removeprefix('shortcut_')} predicts the label": finding.message for finding in shortcuts}
     return found
 
 

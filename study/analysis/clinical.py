@@ -10,8 +10,20 @@ from study.data.summary import DataSummary
 from trainables.metrics import indicators
 
 
-def choose_threshold(truth: np.ndarray, scores: np.ndarray, specificity: float) -> float | None:
-    """The most sensitive threshold that reaches `specificity`; a score above it is positive. None without negatives."""
+def choose_threshold(truth: np.ndarray, scores: np.ndarray, metric: str, target: float) -> float | None:
+    """The threshold at which `metric`, sensitivity or specificity, reaches `target` and the other is highest.
+
+    A score above it is positive. None if `metric` is undefined.
+    """
+    if metric == "specificity":
+        return _for_specificity(truth, scores, target)
+    if (mirrored := _for_specificity(~truth, -scores, target)) is None:
+        return None
+    threshold = scores.dtype.type(-mirrored)
+    return float(np.nextafter(threshold, -np.inf) if threshold in scores else threshold)
+
+
+def _for_specificity(truth: np.ndarray, scores: np.ndarray, specificity: float) -> float | None:
     negatives = np.sort(scores[~truth])
     if not len(negatives):
         return None

@@ -31,7 +31,7 @@ class Estimate:
         patients: The number of groups that it rests on.
         is_folded: Whether the trials are the folds of a cross-validation.
         is_random: Whether another seed would give another value.
-        least: The lowest possible score, where the highest is 1. None for a difference.
+        least: The lowest possible score, where the highest is 1. Infinite if it has no bounds; None for a difference.
     """
 
     mean: Numbers = math.nan
@@ -62,6 +62,12 @@ class Estimate:
         half = np.maximum(*(stdtrit(degrees, 1 - ALPHA / 2) * error for error, degrees in self._tests))
         if self.least is None:
             return np.maximum(self.mean - half, -1), np.minimum(self.mean + half, 1)
+        is_unbounded = np.isinf(self.least)
+        low, high = replace(self, least=np.where(is_unbounded, 0, self.least))._wilson(half)
+        return np.where(is_unbounded, self.mean - half, low)[()], np.where(is_unbounded, self.mean + half, high)[()]
+
+    def _wilson(self, half: Numbers) -> tuple[Numbers, Numbers]:
+        assert self.least is not None
         pull, middle = half**2 / self._room, (self.least + 1) / 2
         centre = (self.mean + pull * middle) / (1 + pull)
         half = np.sqrt(pull * self._room_at(self.mean) + (pull * (1 - middle)) ** 2) / (1 + pull)

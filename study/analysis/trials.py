@@ -151,7 +151,7 @@ class TrialReader:
         if data.positive is None:
             return None
         truth = indicators(val.labels, len(data.classes))[:, data.positive]
-        return choose_threshold(truth, val.scores[:, data.positive], self._plan.spec.analysis.specificity)
+        return choose_threshold(truth, val.scores[:, data.positive], *self._plan.spec.analysis.target)
 
 
 def _curves(history: list[dict[str, float]], selected: str) -> dict[str, np.ndarray]:

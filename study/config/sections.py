@@ -24,6 +24,8 @@ CANDIDATE = "candidate"
 BUDGET = ("epochs", "steps")
 """The parameters that set the length of a fit."""
 
+_SPECIFICITY = 0.9
+
 
 def choices(values: Any) -> list[Any]:
     """The values that one entry of a `Selector` allows."""
@@ -86,14 +88,15 @@ class SplitSpec(Section):
     folds: int | None = Field(None, ge=2, description="Cross-validation: each fold is the test set once.")
     official: bool = Field(False, description="Keep the publisher's split.")
     hold_out: list[str] = Field([], description="The sources or sites whose images are the test set.")
+    leave_one_site_out: bool = Field(False, description="Cross-validation with each source or site as one fold.")
     val: float = Field(0.2, gt=0, lt=1, description="The validation set's share of what the test set leaves.")
 
     @model_validator(mode="before")
     @classmethod
     def _from_word(cls, given: Any) -> Any:
-        if isinstance(given, str) and given != "official":
-            raise ValueError(f"it must be the word official, or keys such as {{test: 0.2}}, not {given!r}")
-        return {"official": True} if given == "official" else given
+        if isinstance(given, str) and given not in ("official", "leave_one_site_out"):
+            raise ValueError(f"it must be official, leave_one_site_out, or keys such as {{test: 0.2}}, not {given!r}")
+        return {given: True} if isinstance(given, str) else given
 
     @field_validator("hold_out", mode="before")
     @classmethod
@@ -102,9 +105,17 @@ class SplitSpec(Section):
 
     @model_validator(mode="after")
     def _one_rule(self) -> Self:
-        if sum(map(bool, (self.test, self.test_per_class, self.folds, self.official, self.hold_out))) > 1:
-            raise ValueError("only one of test, test_per_class, folds, official and hold_out may be given")
+        if self.rules > 1:
+            raise ValueError(
+                "only one of test, test_per_class, folds, official, hold_out and leave_one_site_out may be given"
+            )
         return self
+
+    @property
+    def rules(self) -> int:
+        """How many rules for the test set are given. A plan keeps the number of sites in `folds`."""
+        folded = self.folds or self.leave_one_site_out
+        return sum(map(bool, (self.test, self.test_per_class, folded, self.official, self.hold_out)))
 
 
 class Range(Section):
@@ -148,9 +159,9 @@ class SearchSpec(Section):
 class AnalysisSpec(Section):
     """`metrics` are the columns of the tables that people read; the Parquet and CSV files have them all.
 
-    `specificity` is what the clinical threshold must reach on validation. `margin` is the smallest difference
-    that matters. `columns` is the axis that runs across the pivoted table. `patient_pooling` is how a patient's
-    images give one score.
+    `specificity`, or else `sensitivity`, is what the clinical threshold must reach on validation. `margin` is the
+    smallest difference that matters. `columns` is the axis that runs across the pivoted table. `patient_pooling` is
+    how a patient's images give one score.
     """
 
     metrics: list[str] = [
@@ -163,13 +174,34 @@ class AnalysisSpec(Section):
         "mcc",
         "auc",
     ]
-    specificity: float = Field(0.9, gt=0, le=1)
+    specificity: float | None = Field(_SPECIFICITY, gt=0, le=1)
+    sensitivity: float | None = Field(None, gt=0, le=1)
     margin: float = Field(0.01, gt=0, lt=1)
     columns: str | None = None
     subgroups: list[str] | None = Field(
         None, max_length=20, description="Columns of the label table. By default sex, age and source, where they exist."
     )
     patient_pooling: Literal["mean", "max"] = "mean"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_target(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or given.get("sensitivity") is None:
+            return given
+        if given.get("specificity") is not None:
+            raise ValueError("there is one threshold, so only one of sensitivity and specificity may be given")
+        return given | {"specificity": None}
+
+    @property
+    def target(self) -> tuple[str, float]:
+        """The metric that the threshold is chosen for, and the value that it must reach."""
+        return (
+            ("sensitivity", self.sensitivity) if self.sensitivity else ("specificity", self.specificity or _SPECIFICITY)
+        )
+
+    @property
+    def target_text(self) -> str:
+        return "a {} of at least {:g}".format(*self.target)
 
 
 class Figure(Section):
@@ -286,8 +318,10 @@ class StudySpec(Section):
             if name in self.params:
                 raise ValueError(f"{name} must be under params or under grid, not both")
         if self.search:
-            if self.split.folds:
-                raise ValueError("a search holds one test set fixed, so it cannot go with split.folds")
+            if self.split.folds or self.split.leave_one_site_out:
+                raise ValueError(
+                    "a search holds one test set fixed, so it cannot go with split.folds or leave_one_site_out"
+                )
             if CANDIDATE in self.grid:
                 raise ValueError("a search adds the axis candidate, so the grid must not have one")
             for name in self.search.space:

@@ -52,8 +52,14 @@ def _use(manifest: Manifest, plan: Plan) -> Iterable[str]:
     if thresholds and manifest.positive is not None:
         yield (
             f"With `--at-threshold`, {_text(manifest.classes[manifest.positive])} is called for a score above "
-            f"{', '.join(thresholds)}{' (one per member; they vote)' if len(thresholds) > 1 else ''}, which gave a "
-            f"specificity of at least {plan.spec.analysis.specificity:g} on validation."
+            f"{', '.join(thresholds)}{' (one per member; they vote)' if len(thresholds) > 1 else ''}, which gave "
+            f"{plan.spec.analysis.target_text} on validation."
+        )
+    if manifest.is_calibrated:
+        temperatures = ", ".join(f"{member.temperature:.3g}" for member in manifest.members)
+        yield (
+            f"The `calibrated_` columns are its probabilities after temperature scaling on validation (temperature: "
+            f"{temperatures}). They hold only for patients like these, with the classes as common as they are here."
         )
 
 

@@ -22,11 +22,15 @@ _MOST_BYTES = 10_000_000
 
 
 class Member(BaseModel):
-    """One trial's network. The positive class is called when its score is strictly above `threshold`."""
+    """One trial's network. The positive class is called when its score is strictly above `threshold`.
+
+    `temperature` calibrates its scores. It is None if they are not probabilities.
+    """
 
     trial: str
     repeat: int = Field(ge=0, lt=2**31)
     threshold: FiniteFloat | None
+    temperature: Annotated[FiniteFloat, Field(gt=0)] | None = None
 
     @property
     def weights_file(self) -> str:
@@ -76,6 +80,10 @@ class Manifest(BaseModel):
     @property
     def task(self) -> Task:
         return Task(self.classes, self.channels, self.positive, self.multilabel)
+
+    @property
+    def is_calibrated(self) -> bool:
+        return all(member.temperature for member in self.members)
 
     def deciding_files(self) -> list[str]:
         """The files that decide a prediction together with the manifest, relative to the folder."""

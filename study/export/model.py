@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file
 
+from study.analysis.temperature import scaled
 from study.base.exits import Exited, exit_as_error
 from study.config.params import resolve
 from study.data.images.preprocess import view_image
@@ -102,11 +103,11 @@ class Model:
         """
         if at_threshold and any(member.threshold is None for member in self.manifest.members):
             named = self.manifest.positive is not None
-            cause = "validation set had no negative image" if named else "data named no positive class"
+            cause = "validation set lacked positive or negative images" if named else "data named no positive class"
             raise StudyError(f"This model has no threshold, since its study's {cause}.")
         found = images if isinstance(images, Images) else find_images(images, self.manifest)
         size = scoring_batch(self.config.image_size, self.device)
-        decided = []
+        decided: list[tuple[np.ndarray, ...]] = []
         causes: list[str] = []
         view, channels = self.config.view(), self.manifest.channels
         prepare = functools.partial(view_image, view=view, channels=channels)
@@ -129,15 +130,15 @@ class Model:
                 on_batch(len(batch))
         if not decided:
             raise StudyError(f"No image could be read. {causes[0]}")
-        scores, called = map(np.concatenate, zip(*decided, strict=True))
+        scores, calibrated, called = map(np.concatenate, zip(*decided, strict=True))
         skipped = {name: cause for name, cause in zip(found.rows["image"], causes, strict=True) if cause}
         rows = found.rows[[not cause for cause in causes]]
-        return Predictions(self.manifest, rows, scores, called, skipped, found.remarks, found.left_out)
+        return Predictions(self.manifest, rows, scores, calibrated, called, skipped, found.remarks, found.left_out)
 
-    def _decide(self, pixels: np.ndarray, at_threshold: bool) -> tuple[np.ndarray, np.ndarray]:
-        """The mean scores, and the classes that are called, as (images, classes) of true and false."""
+    def _decide(self, pixels: np.ndarray, at_threshold: bool) -> tuple[np.ndarray, ...]:
+        """The mean scores, the mean calibrated scores, and masks of the classes that are called."""
         manifest = self.manifest
-        scores, calls = [], []
+        scores, calibrated, calls = [], [], []
         for (network, notes), member in zip(self._members, manifest.members, strict=True):
             try:
                 with exit_as_error():
@@ -147,14 +148,18 @@ class Model:
                 raise StudyError(f"The method of {self.folder} failed on these images: {error}.") from None
             called = predicted.astype(bool) if manifest.multilabel else _one_of(predicted, own)
             scores.append(own)
+            calibrated.append(
+                scaled(own, member.temperature, manifest.multilabel) if member.temperature else own[:, :0]
+            )
             calls.append(_with_threshold(called, own, member, manifest) if at_threshold else called)
         mean, votes = np.mean(scores, axis=0), np.mean(calls, axis=0)
+        rescaled = np.mean(calibrated, axis=0)
         # Probabilities can be averaged; a threshold or a method's own rule holds for one member only, so they vote.
         support = mean if self._method.gives_probabilities and not at_threshold else votes
         if manifest.multilabel:
-            return mean, support > 0.5
+            return mean, rescaled, support > 0.5
         tied = support == support.max(axis=1, keepdims=True)
-        return mean, _one_of(np.where(tied, mean, -np.inf).argmax(axis=1), mean)
+        return mean, rescaled, _one_of(np.where(tied, mean, -np.inf).argmax(axis=1), mean)
 
 
 def _one_of(indices: np.ndarray, scores: np.ndarray) -> np.ndarray:

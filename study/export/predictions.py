@@ -16,12 +16,15 @@ from trainables.metrics import compute_metrics
 
 
 def score_columns(manifest: Manifest) -> list[str]:
-    return [f"score_{name}" for name in manifest.classes]
+    kinds = ("score", "calibrated") if manifest.is_calibrated else ("score",)
+    return [f"{kind}_{name}" for kind in kinds for name in manifest.classes]
 
 
 @dataclass(frozen=True)
 class Predictions:
     """`rows` has `image` and `label` for each scored image; `scores` and `called` are (images, classes).
+
+    `calibrated` has the scores after temperature scaling, and no column if the model has no temperature.
 
     `skipped` gives the cause for each image that could not be read, and `remarks` why labels could not be used.
     `left_out` counts, by kind, the files in the given folders that are not images to score.
@@ -30,6 +33,7 @@ class Predictions:
     manifest: Manifest
     rows: pd.DataFrame
     scores: np.ndarray
+    calibrated: np.ndarray
     called: np.ndarray
     skipped: dict[str, str]
     remarks: list[str]
@@ -37,9 +41,11 @@ class Predictions:
 
     @functools.cached_property
     def table(self) -> pd.DataFrame:
-        """`image`, `predicted` and one score per class. Several predicted classes have | between them."""
+        """`image`, `predicted` and each class's scores. Several predicted classes have | between them."""
         classes = np.array(self.manifest.classes)
-        table = pd.DataFrame(self.scores.astype(float), columns=score_columns(self.manifest))
+        table = pd.DataFrame(
+            np.hstack([self.scores, self.calibrated], dtype=float), columns=score_columns(self.manifest)
+        )
         table.insert(0, "predicted", [label_of(classes[row]) for row in self.called])
         table.insert(0, "image", self.rows["image"].to_numpy())
         return table

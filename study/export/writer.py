@@ -7,6 +7,7 @@ import numpy as np
 from safetensors.numpy import save
 
 from study.analysis.results import Results
+from study.analysis.temperature import fit_temperature
 from study.analysis.trials import TrialResult
 from study.base.source_code import copy_sources, file_name, own_sources, training_code
 from study.config.params import find_method
@@ -67,7 +68,7 @@ def export_model(
         params=method.Config.from_params(chosen.params).params(),
         **fit.task,
         labels=plan.spec.data.model_dump(include=_LABEL_KEYS, exclude_defaults=True),
-        members=[Member(trial=t.trial.id, repeat=t.trial.repeat, threshold=t.threshold) for t in trials],
+        members=[_member(trial, method) for trial in trials],
         code={name: file_name(name, path) for name, path in sources.items()},
         hounsfield=may_hold_hounsfield(results.cases["image"]),
     )
@@ -79,6 +80,13 @@ def export_model(
         copy_sources(sources, draft / CODE)
         (draft / CARD).write_text(model_card(manifest, results, chosen, trials, cell is None), encoding="utf-8")
         return write_manifest(draft, manifest)
+
+
+def _member(result: TrialResult, method: type[Method]) -> Member:
+    temperature = fit_temperature(result.scored["val"]) if method.gives_probabilities else None
+    return Member(
+        trial=result.trial.id, repeat=result.trial.repeat, threshold=result.threshold, temperature=temperature
+    )
 
 
 def _tensors(

@@ -182,7 +182,9 @@ class Planner:
         dataset, section = self.datasets[pretraining], self._section(pretraining)
         try:
             split = make_split(dataset, section.split, protocol, self.spec.seed, repeat, bool(self.spec.search))
-            require_metric(dataset, split, by_image(section.select), is_tested=pretraining is None)
+            # A site may have one class only. Its predictions are pooled with the other sites'.
+            is_tested = pretraining is None and not section.split.leave_one_site_out
+            require_metric(dataset, split, by_image(section.select), is_tested)
         except StudyError as error:
             if pretraining is None:
                 raise

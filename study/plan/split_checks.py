@@ -18,6 +18,8 @@ def require_patients(spec: StudySpec, dataset: Dataset) -> None:
         )
     if spec.analysis.patient_pooling == "max" and dataset.summary.positive is None and not dataset.summary.multilabel:
         raise StudyError("analysis.patient_pooling is max, which needs a class to look for; set data.positive.")
+    if spec.analysis.sensitivity and dataset.summary.positive is None:
+        raise StudyError("analysis.sensitivity needs a class to look for; set data.positive.")
 
 
 def require_metric(dataset: Dataset, split: Split, select: str, is_tested: bool) -> None:

@@ -115,6 +115,10 @@ def comparisons_table(results: Results, brief: bool = False) -> Table:
 def design(results: Results) -> str:
     """Such as `5 folds`, or `3 repeats with one test set`."""
     folds = results.plan.spec.split.folds
+    if results.plan.spec.split.leave_one_site_out and folds:
+        return f"{folds} sites, each left out " + (
+            f"{results.repeats // folds} times" if results.repeats > folds else "once"
+        )
     if folds:
         return f"{folds} folds" + (f", drawn {results.repeats // folds} times" if results.repeats > folds else "")
     if results.repeats == 1:
@@ -203,7 +207,7 @@ def clinical_table(results: Results) -> Table | None:
     if plan.data.positive is not None:
         notes.append(
             f"At threshold: {plan.data.classes[plan.data.positive]} against the rest, where each trial's threshold "
-            f"reaches a specificity of {plan.spec.analysis.specificity:g} on validation."
+            f"reaches {plan.spec.analysis.target_text} on validation."
         )
     if "patient_accuracy" in metrics:
         pooling = _POOLING[plan.spec.analysis.patient_pooling]

@@ -114,7 +114,8 @@ class Mirror:
         history = progress.history
         is_finished = state.status == "finished"
         old = runs.known.get(trial.id)
-        target = str(plan.spec.analysis.specificity)
+        metric, value = plan.spec.analysis.target
+        target = str(value) if metric == "specificity" else f"at a {metric} of {value}"
         if old and (old.contradicts(history, is_finished) or old.tags.get(_SCORING_TAG, target) != target):
             runs.clear_metrics(trial.id)
         run = runs.open(trial.id, plan.trial_name(trial), self._cell_run(cell.id), progress.began)

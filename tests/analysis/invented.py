@@ -31,8 +31,12 @@ def dataset(
     named=True,
     findings=(),
     published=False,
+    columns=None,
 ):
-    """Two images per patient. If `published`, the last fifth of the patients are the dataset's own test set."""
+    """Two images per patient. If `published`, the last fifth of the patients are the dataset's own test set.
+
+    `columns` has further columns of the cases, each with values that the patients take in turn.
+    """
     rng, patient = np.random.default_rng(0), np.arange(2 * patients) // 2
     labels = (rng.random((patients, len(classes))) < 0.4).astype(int)[patient] if multilabel else patient % len(classes)
     truth = indicators(labels, len(classes))
@@ -46,6 +50,8 @@ def dataset(
             "group": patient,
         }
     )
+    for name, values in (columns or {}).items():
+        images[name] = pd.Series([values[n % len(values)] for n in patient], dtype="str")
     store.pixel_cache.mkdir(parents=True, exist_ok=True)
     np.save(store.pixel_cache / "noise.npy", rng.integers(0, 256, (len(images), 1, 16, 16), np.uint8))
     counts = dict(zip(classes, truth.sum(0).tolist(), strict=True))

@@ -32,7 +32,7 @@ def run_predict(*arguments, **options):
 def test_the_command_writes_the_stored_predictions(results, model, images, tmp_path, capsys):
     assert run_predict(model, [images], tmp_path / "out.csv") == 0
     table = pd.read_csv(tmp_path / "out.csv")
-    assert list(table) == ["image", "predicted", "score_clear", "score_spot"]
+    assert list(table) == ["image", "predicted", "score_clear", "score_spot", "calibrated_clear", "calibrated_spot"]
     assert len(table) == 48
     assert_reproduces(table, stored_test(results, Model.load(model).manifest.members[0].trial))
     assert "48 labelled images" in capsys.readouterr().out

@@ -103,7 +103,7 @@ def test_the_threshold_is_the_most_sensitive_that_reaches_the_specificity(seed):
     rng = np.random.default_rng(seed)
     truth, wanted = np.arange(60) < 20, rng.choice([0.5, 0.9, 0.95, 1.0])
     scores = np.round(rng.normal(truth * 1.0), seed % 3)
-    called = scores > choose_threshold(truth, scores, wanted)
+    called = scores > choose_threshold(truth, scores, "specificity", wanted)
     false, hits, _ = sk.roc_curve(truth, scores, drop_intermediate=False)
     assert 1 - called[~truth].mean() >= wanted - 1e-9
     assert called[truth].mean() == pytest.approx(hits[1 - false >= wanted - 1e-9].max())

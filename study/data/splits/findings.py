@@ -19,6 +19,9 @@ def split_findings(dataset: Dataset, spec: SplitSpec, protocol: str, split: Spli
         yield from _published(dataset, spec, side, split)
     elif has_rule(spec) and not spec.official and published_test(dataset.cases["official"].unique()):
         yield pooled_finding(images)
+    if spec.leave_one_site_out:
+        yield from _by_site(dataset)
+        return
     if left_out := images - sum(map(len, vars(split).values())):
         message = f"Images left out of training and validation, as they share a group with the test set: {left_out:,}."
         yield Finding("split_left_out", "warning", message, left_out)
@@ -53,6 +56,12 @@ def _published(dataset: Dataset, spec: SplitSpec, side: str, split: Split) -> It
     elif moved := int(np.isin(val, split.train).sum()):
         message = f"Published validation images that are trained on, as they share a group with training: {moved:,}."
         yield Finding("val_moved", "note", message, moved)
+
+
+def _by_site(dataset: Dataset) -> Iterator[Finding]:
+    if unplaced := int(dataset.cases["source"].isna().sum()):
+        message = f"Images with no source or site, which are never tested: {unplaced:,}."
+        yield Finding("no_site", "warning", message, unplaced)
 
 
 def _dominant_groups(dataset: Dataset) -> Iterator[Finding]:

@@ -17,7 +17,7 @@ DRAW_INSTEAD = "`split: {test: 0.2}` pools the published sets and draws a new te
 
 def has_rule(spec: SplitSpec) -> bool:
     """Whether the user has said what the test set is."""
-    return any((spec.test, spec.test_per_class, spec.folds, spec.official, spec.hold_out))
+    return spec.rules > 0
 
 
 def published_test(sides: Iterable[object]) -> str | None:

@@ -53,6 +53,8 @@ def make_split(
         rest, val, test = _official(dataset, groups)
     elif spec.hold_out:
         rest, test = _held_out(dataset, groups, spec.hold_out)
+    elif spec.leave_one_site_out:
+        rest, test = _site_out(dataset, groups, repeat)
     elif side := default_test(dataset, spec):
         test = rows_in(dataset, side)
         _require_two_classes(dataset, groups, test, "test", DRAW_INSTEAD)
@@ -132,7 +134,30 @@ def _held_out(dataset: Dataset, groups: Groups, sources: list[str]) -> tuple[np.
     test = np.flatnonzero(dataset.cases["source"].isin(sources))
     rest = np.flatnonzero(~groups.shared(np.arange(len(dataset.labels)), test))
     if not len(rest):
-        raise StudyError("split.hold_out leaves no images to train on; hold out fewer sources.")
+        raise StudyError(f"Holding out {', '.join(sources)} leaves no images to train on; hold out fewer sources.")
+    return rest, test
+
+
+def sites(dataset: Dataset) -> list[str]:
+    """The folds of `leave_one_site_out`, in order."""
+    found = sorted(dataset.cases["source"].dropna().unique())
+    if len(found) < 2:
+        raise StudyError(
+            f"split: leave_one_site_out needs two sources or sites or more, and the data names {len(found)}; "
+            "data.columns.source names their column."
+        )
+    return found
+
+
+def _site_out(dataset: Dataset, groups: Groups, repeat: int) -> tuple[np.ndarray, np.ndarray]:
+    names = sites(dataset)
+    site = names[repeat % len(names)]
+    rest, test = _held_out(dataset, groups, [site])
+    if missing := groups.missing_classes(rest):
+        raise StudyError(
+            f"split: leave_one_site_out must leave every class to train on, and without the site {site!r} there is no "
+            f"image of {missing[0]!r}; leave that class out with data.ignore, or use split.folds."
+        )
     return rest, test
 
 
