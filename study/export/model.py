@@ -103,7 +103,7 @@ class Model:
         """
         if at_threshold and any(member.threshold is None for member in self.manifest.members):
             named = self.manifest.positive is not None
-            cause = "validation set lacked positive or negative images" if named else "data named no positive class"
+            cause = "validation set had no negative image, or no positive" if named else "data named no positive class"
             raise StudyError(f"This model has no threshold, since its study's {cause}.")
         found = images if isinstance(images, Images) else find_images(images, self.manifest)
         size = scoring_batch(self.config.image_size, self.device)
