@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from torch import Tensor, nn
 
+from trainables.config import PRESET
 from trainables.method import Task
 from trainables.networks.backbones import Backbone
 from trainables.networks.initialisation import xavier
@@ -15,9 +16,13 @@ FEATURES = 128
 
 @dataclass(frozen=True, kw_only=True)
 class ClassifierConfig(SupervisedConfig):
-    beta1: float = 0.5
+    beta1: float = PRESET
     flip: bool = True
     rotation: float = 10.0
+
+    def __post_init__(self) -> None:
+        self.preset(beta1=0.5 if self.optimizer == "adam" else 0.9)
+        super().__post_init__()
 
 
 C = TypeVar("C", bound=ClassifierConfig)

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from trainables.view import View
 
-OptimizerName = Literal["adam", "rmsprop", "adagrad"]
+OptimizerName = Literal["adam", "adamw", "sgd", "rmsprop", "adagrad"]
 
 PRESET: Any = None
 """The default of a parameter whose value in the paper depends on another parameter: see `Config.preset`."""
@@ -99,7 +99,10 @@ class Training(Config):
     optimizer: OptimizerName = "adam"
     lr: float = 1e-3
     beta1: float = 0.9
-    weight_decay: float = 0.0
+    weight_decay: float = PRESET
+    schedule: Literal["constant", "cosine"] = "constant"
+    warmup: float = 0.05
+    ema: float = 0.0
 
     sampler: Literal["natural", "equal_weight", "fixed_fraction"] = "natural"
     sampler_fraction: float = 0.3
@@ -114,12 +117,14 @@ class Training(Config):
 
     def __post_init__(self) -> None:
         self.preset_budget(epochs=200)
+        self.preset(weight_decay=0.05 if self.optimizer == "adamw" else 0.0)
         super().__post_init__()
         for name in ("epochs", "steps", "patience"):
             self.require(name, getattr(self, name) is None or getattr(self, name) >= 1, "at least 1")
         self.require("batch_size", self.batch_size >= 2, "at least 2")
         self.require("lr", self.lr > 0, "above 0")
-        self.require("beta1", 0 <= self.beta1 < 1, "at least 0 and below 1")
+        for name in ("beta1", "warmup", "ema"):
+            self.require(name, 0 <= getattr(self, name) < 1, "at least 0 and below 1")
         self.require("sampler_fraction", 0 < self.sampler_fraction < 1, "between 0 and 1")
         self.require("crop", 0 < self.crop <= 1, "above 0 and at most 1")
         self.require("augment_probability", 0 <= self.augment_probability <= 1, "between 0 and 1")
@@ -138,6 +143,8 @@ class Training(Config):
         unused = super().unused()
         if self.sampler != "fixed_fraction":
             unused.add("sampler_fraction")
-        if self.optimizer != "adam":
+        if self.optimizer in ("rmsprop", "adagrad"):
             unused.add("beta1")
+        if self.schedule == "constant":
+            unused.add("warmup")
         return unused

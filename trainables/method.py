@@ -130,6 +130,9 @@ class Method(nn.Module, Generic[C]):
         self.optimizers.append(Optimizer(weights, self.config, clip_norm))
         return self.optimizers[-1]
 
+    def start(self, labels: Tensor) -> None:
+        """Runs before the first step, and again when a fit resumes, with the labels of the whole training set."""
+
     def step(self, images: Tensor, labels: Tensor) -> dict[str, Tensor]:
         """Learn from one batch, and return the scalar losses to chart."""
         raise NotImplementedError
@@ -137,6 +140,15 @@ class Method(nn.Module, Generic[C]):
     def score(self, images: Tensor) -> Tensor:
         """One row of outputs per image, for `decide`. By default the outputs are one logit per class."""
         raise NotImplementedError
+
+    def test_flips(self) -> list[tuple[int, ...]]:
+        """Test-time augmentation: for each further view of an image, the dimensions that are flipped."""
+        return []
+
+    def final_outputs(self, images: Tensor) -> Tensor:
+        """The outputs of a finished fit: the mean of `score` over each image and its `test_flips`."""
+        outputs = [self.score(self.encode(view)) for view in (images, *map(images.flip, self.test_flips()))]
+        return torch.stack(outputs).mean(0) if len(outputs) > 1 else outputs[0]
 
     @classmethod
     def decide(cls, config: Any, task: Task, outputs: np.ndarray, notes: Arrays) -> tuple[np.ndarray, ...]:

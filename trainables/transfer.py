@@ -27,7 +27,6 @@ class TransferConfig(SupervisedConfig):
 
     batch_size: int = 32
     lr: float = PRESET
-    weight_decay: float = 1e-5
     flip: bool = True
     rotation: float = 15.0
     crop: float = 0.9
@@ -35,11 +34,14 @@ class TransferConfig(SupervisedConfig):
     def __post_init__(self) -> None:
         self.preset(lr=1e-3 if self.frozen else 1e-4)
         self.preset_budget(epochs=20)
+        if self.optimizer != "adamw":
+            self.preset(weight_decay=1e-5)
         super().__post_init__()
         self.require("dropout", 0 <= self.dropout < 1, "at least 0 and below 1")
 
     def unused(self) -> set[str]:
-        return super().unused() | (set() if self.head == "mlp" else {"dropout"})
+        unused = super().unused() | (set() if self.head == "mlp" else {"dropout"})
+        return unused | ({"layer_decay"} if self.frozen else set())
 
     def work(self) -> float:
         return super().work() / (3 if self.frozen else 1)

@@ -15,12 +15,14 @@ from trainables.engine.cases import CasePixels
 from trainables.engine.checks import checked_decisions, checked_rows
 from trainables.engine.cpu_convolutions import use_quick_convolutions
 from trainables.engine.cpu_dropout import use_quick_dropout
-from trainables.engine.feed import FeatureCache, Feed, no_cache
+from trainables.engine.feed import FeatureCache, Feed, no_cache, scoring_batch
 from trainables.engine.graphs import GraphedStep
+from trainables.engine.lr_schedule import cosine_shares
 from trainables.engine.randomness import RandomStreams
 from trainables.engine.runtime import Runtime, full_float32
 from trainables.engine.samplers import draw_epoch
 from trainables.engine.schedule import Schedule
+from trainables.engine.weight_average import WeightAverage
 from trainables.method import Arrays, Method, Task
 from trainables.metrics import METRICS, compute_metrics
 from trainables.prefixes import under_prefix, with_prefix
@@ -95,6 +97,10 @@ class Run:
         self.schedule = Schedule.of(job.config, len(self._train))
         self._labels = self._upload(job.labels).to(torch.float32 if job.task.multilabel else torch.int64)
         self._val = self._upload(job.val)
+        self.method.start(self._labels[self._upload(self._train)])
+        training = job.config if isinstance(job.config, Training) else Training()
+        self._average = WeightAverage(self.method, training.ema)
+        self._lr_share = cosine_shares(training, self.schedule.steps) if training.schedule == "cosine" else None
         self._loss_sums: dict[str, Tensor] = {}
         self._best: dict[str, Tensor] = {}
         self._graphed = GraphedStep(self._random) if runtime.graphs and job.method.capturable else None
@@ -110,6 +116,9 @@ class Run:
                 batches = self.draw_batches(epoch)
             taken, labels = self.feed.take(batches[offset]), self._labels[batches[offset]]
             method.phase = method.phase_at(position.step, self.schedule.steps)
+            if self._lr_share:
+                for optimizer in method.optimizers:
+                    optimizer.set_lr_share(self._lr_share(position.step))
             if self._graphed:
                 names = self._graphed(self._step, taken, labels, method.phase)
             else:
@@ -117,9 +126,10 @@ class Run:
                     names = self._step(taken, labels)
             for name in names:
                 position.loss_counts[name] = position.loss_counts.get(name, 0) + 1
+            self._average.update(position.step)
             position.step += 1
             if self.schedule.ends_round(position.step):
-                with self._random.active():
+                with self._random.active(), self._average.applied():
                     self._end_round()
                 method.train()
             yield
@@ -184,11 +194,14 @@ class Run:
         return len(self.position.history) - best > config.patience
 
     @torch.no_grad()
-    def _score(self, cases: Tensor) -> Tensor:
+    def _score(self, cases: Tensor, is_final: bool = False) -> Tensor:
         """Always in float32: bf16 would round scores into ties, and differently on each machine."""
-        self.method.eval()
-        batches = self.feed.unaugmented(cases)
-        rows = [checked_rows(self.method.score(inputs), len(batch)) for inputs, batch in batches]
+        method = self.method.eval()
+        if is_final and method.test_flips():
+            batches = cases.split(scoring_batch(self.job.config.image_size, self.runtime.device))
+            rows = [checked_rows(method.final_outputs(self.feed.images(batch)), len(batch)) for batch in batches]
+        else:
+            rows = [checked_rows(method.score(inputs), len(batch)) for inputs, batch in self.feed.unaugmented(cases)]
         outputs = torch.cat(rows).float().cpu()
         if not outputs.isfinite().all():
             raise Diverged(f"the outputs hold NaN or infinity after step {self.position.step}")
@@ -202,6 +215,7 @@ class Run:
     def _finish(self) -> Outcome:
         job, method, position = self.job, self.method, self.position
         method.eval()
+        self._average.apply()
         with torch.no_grad():
             pictures = method.pictures(self.feed.images(self._val[:: max(len(job.val) // _PICTURES, 1)][:_PICTURES]))
             best = dict(self._best)
@@ -211,11 +225,12 @@ class Run:
             train = self._upload(self._train)
             method.finish(lambda: ((inputs, self._labels[cases]) for inputs, cases in self.feed.unaugmented(train)))
         # On a GPU the rounds were scored with TF32, which is quicker but too coarse to store.
-        if val_outputs is None or type(method).finish is not Method.finish or self.runtime.device == "cuda":
-            val_outputs = self._score(self._val)
+        has_changed = type(method).finish is not Method.finish or method.test_flips()
+        if val_outputs is None or has_changed or self.runtime.device == "cuda":
+            val_outputs = self._score(self._val, is_final=True)
         chosen = position.step if position.best_round is None else position.history[position.best_round]["step"]
         began = time.perf_counter()
-        test_outputs = self._score(self._upload(job.test))
+        test_outputs = self._score(self._upload(job.test), is_final=True)
         score_seconds = (time.perf_counter() - began) / len(job.test)
         outputs = _arrays({"val": val_outputs, "test": test_outputs})
         notes = method.notes()
@@ -236,6 +251,7 @@ class Run:
         parts = {
             "method": self.method.state_dict(),
             "best": self._best,
+            "average": self._average.values,
             "losses": self._loss_sums,
             "random": self._random.state(),
             **{f"optimizer{i}": optimizer.state() for i, optimizer in enumerate(self.method.optimizers)},
@@ -252,6 +268,7 @@ class Run:
         self.position = Position(**position)
         self.method.load_state_dict(part("method"))
         self._best = part("best")
+        self._average.restore(part("average"))
         self._loss_sums = {name: value.to(self.runtime.device) for name, value in part("losses").items()}
         for index, optimizer in enumerate(self.method.optimizers):
             optimizer.restore(part(f"optimizer{index}"))

@@ -71,10 +71,10 @@ class ParallelRun(Run):
         optimizer.minimize = weighted  # type: ignore[method-assign]
         optimizer.combine_gradients = sum_gradients
 
-    def _score(self, cases: Tensor) -> Tensor:
+    def _score(self, cases: Tensor, is_final: bool = False) -> Tensor:
         """Each worker scores a shard and receives the others', so all choose the same epoch and stop together."""
         parts: list[Any] = [None] * self._workers
-        dist.all_gather_object(parts, super()._score(self._shard(cases)))
+        dist.all_gather_object(parts, super()._score(self._shard(cases), is_final))
         return torch.cat(parts) if len(cases) >= self._workers else parts[0]
 
 

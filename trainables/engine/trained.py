@@ -37,7 +37,7 @@ class TrainedNetwork:
     def outputs(self, pixels: np.ndarray) -> np.ndarray:
         """The float32 outputs that `Method.decide` takes."""
         with full_float32():
-            return self.method.score(self.method.encode(self.images(pixels))).float().cpu().numpy()
+            return self.method.final_outputs(self.images(pixels)).float().cpu().numpy()
 
     def probe(self) -> np.ndarray:
         """The outputs on two fixed test patterns. They change if the weights or the network's code do."""

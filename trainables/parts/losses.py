@@ -9,11 +9,26 @@ from torch.nn import functional as F
 GANLoss = Literal["ce", "ls", "wasserstein"]
 
 
-def class_losses(logits: Tensor, labels: Tensor) -> Tensor:
-    """Cross-entropy of each image; for multi-label targets, the mean binary cross-entropy of its labels."""
+def class_losses(logits: Tensor, labels: Tensor, smoothing: float = 0.0, weights: Tensor | None = None) -> Tensor:
+    """Cross-entropy of each image; for multi-label targets, the mean binary cross-entropy of its labels.
+
+    `weights` has a value per class: the weight of its images or, for multi-label targets, of its positive labels.
+    """
     if labels.ndim == 2:
-        return F.binary_cross_entropy_with_logits(logits.float(), labels, reduction="none").mean(1)
-    return F.cross_entropy(logits.float(), labels, reduction="none")
+        targets = labels * (1 - smoothing) + smoothing / 2 if smoothing else labels
+        losses = F.binary_cross_entropy_with_logits(logits.float(), targets, reduction="none")
+        return (losses if weights is None else losses * torch.where(labels > 0, weights, 1)).mean(1)
+    losses = F.cross_entropy(logits.float(), labels, reduction="none", label_smoothing=smoothing)
+    return losses if weights is None else losses * weights[labels]
+
+
+def balancing_weights(labels: Tensor, classes: int) -> Tensor:
+    """The `weights` under which every class counts alike, or each finding's positives as much as its negatives."""
+    if labels.ndim == 2:
+        positives = labels.sum(0)
+        return (len(labels) - positives).clamp_min(1) / positives.clamp_min(1)
+    counts = labels.bincount(minlength=classes)
+    return len(labels) / (counts.clamp_min(1) * counts.count_nonzero())
 
 
 def focal_losses(logits: Tensor, labels: Tensor, gamma: float, alpha: float, positive: int | None) -> Tensor:

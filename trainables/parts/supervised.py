@@ -1,5 +1,6 @@
 """What the methods that train a backbone on labels share: their parameters, losses and hard-example replay."""
 
+import itertools
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
@@ -13,7 +14,7 @@ from trainables.method import Method, Task
 from trainables.networks.backbones import Backbone, backbone_work, check_backbone
 from trainables.networks.layers import batch_norm_set
 from trainables.optimizers import Optimizer
-from trainables.parts.losses import class_losses, focal_losses
+from trainables.parts.losses import balancing_weights, class_losses, focal_losses
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,16 +26,26 @@ class SupervisedConfig(Training):
     loss: Literal["ce", "focal"] = "ce"
     focal_gamma: float = 1.5
     focal_alpha: float = 0.25
+    label_smoothing: float = 0.0
+    class_weights: bool = False
     hard_fraction: float = 0.0
+    layer_decay: float = 1.0
+    tta: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require("focal_gamma", self.focal_gamma >= 0, "at least 0")
         self.require("focal_alpha", 0 < self.focal_alpha < 1, "between 0 and 1")
         self.require("hard_fraction", 0 <= self.hard_fraction <= 1, "between 0 and 1")
+        self.require("label_smoothing", 0 <= self.label_smoothing < 1, "at least 0 and below 1")
+        self.require("layer_decay", 0 < self.layer_decay <= 1, "above 0 and at most 1")
+        self.require("tta", not self.tta or self.flip or self.vertical_flip, "false without flip or vertical_flip")
+        is_weighted_twice = self.class_weights and self.loss == "ce" and self.sampler != "natural"
+        self.require("class_weights", not is_weighted_twice, f"false with sampler {self.sampler}, which balances too")
 
     def unused(self) -> set[str]:
-        return super().unused() | (set() if self.loss == "focal" else {"focal_gamma", "focal_alpha"})
+        of_other_loss = {"label_smoothing", "class_weights"} if self.loss == "focal" else {"focal_gamma", "focal_alpha"}
+        return super().unused() | of_other_loss
 
     def check(self) -> None:
         check_backbone(self.backbone)
@@ -53,6 +64,23 @@ class Supervised(Method[S]):
     optimizer: Optimizer
     hard_inputs: Tensor
     hard_labels: Tensor
+    _class_weights: Tensor | None = None
+
+    def start(self, labels: Tensor) -> None:
+        config = self.config
+        if config.class_weights:
+            self._class_weights = balancing_weights(labels, len(self.task.classes))
+        if config.layer_decay < 1:
+            from timm.optim import param_groups_layer_decay
+
+            groups = param_groups_layer_decay(self.backbone.net, layer_decay=config.layer_decay)
+            self.optimizer.lr_scales = {weight: group["lr_scale"] for group in groups for weight in group["params"]}
+
+    def test_flips(self) -> list[tuple[int, ...]]:
+        """Only the flips that training has shown the network."""
+        config = self.config
+        dimensions = [3] * config.flip + [2] * config.vertical_flip if config.tta else []
+        return [flip for count in (1, 2) for flip in itertools.combinations(dimensions, count)]
 
     def prepare_replay(self, input_shape: tuple[int, ...]) -> None:
         """Make room for the worst `hard_fraction` of a batch, which is replayed with the next."""
@@ -105,7 +133,7 @@ class Supervised(Method[S]):
         if config.loss == "focal":
             losses = focal_losses(logits, labels, config.focal_gamma, config.focal_alpha, self.task.positive)
         else:
-            losses = class_losses(logits, labels)
+            losses = class_losses(logits, labels, config.label_smoothing, self._class_weights)
         if room := len(self.hard_labels):
             # Only new images compete, or a mislabelled one would be replayed for ever.
             new = losses.detach()[: -room if self.phase == "replay" else None]
