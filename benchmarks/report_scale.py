@@ -18,6 +18,7 @@ from tests.support import cli
 
 REPEATS = 5
 BACKBONES = ["resnet12", "resnet18", "resnet34", "resnet44", "resnet50"]
+COLUMNS = {"subgroup:sex": "FM", "subgroup:age": [str(age) for age in range(20, 91)]}
 
 
 def main() -> None:
@@ -33,7 +34,12 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as out:
             folder, plan = planned(
                 Path(out),
-                data={"classes": ("COVID-19", "Normal", "Pneumonia"), "positive": 0, "patients": 750},
+                data={
+                    "classes": ("COVID-19", "Normal", "Pneumonia"),
+                    "positive": 0,
+                    "patients": 750,
+                    "columns": COLUMNS,
+                },
                 grid={"lr": rates, "backbone": BACKBONES, "method": ["classifier", "auxcnn"]},
                 baseline={"method": "classifier"},
                 repeats=REPEATS,

@@ -90,7 +90,10 @@ class Overview:
 
 @dataclass(frozen=True)
 class Report:
-    """`findings` has the audit's, each with its severity, and `details` says how the study was run."""
+    """`findings` has the audit's, each with its severity, and `details` says how the study was run.
+
+    `methods` says it too, as a paragraph for a paper.
+    """
 
     __pydantic_config__ = {"ser_json_inf_nan": "strings"}  # JSON has no NaN.
 
@@ -100,3 +103,4 @@ class Report:
     data: str
     findings: list[tuple[str, str]]
     details: dict[str, str]
+    methods: str = ""

@@ -4,17 +4,18 @@ from collections.abc import Iterable, Iterator
 
 from study.analysis.matching import is_by_image
 from study.config.sections import PHANTOMS
+from study.data.summary import DataSummary
 from study.plan.plan import Cell, Plan
 
 
-def caveats(plan: Plan, cells: Iterable[Cell]) -> list[str]:
-    """The caveats that apply to `cells`, as sentences."""
-    return list(_found(plan, list(cells)).values())
+def caveats(plan: Plan, cells: Iterable[Cell], cohorts: Iterable[str] = ()) -> list[str]:
+    """The caveats that apply to `cells` and to their scores on `cohorts`, as sentences."""
+    return list((_found(plan, list(cells)) | _of_cohorts(plan, cohorts)).values())
 
 
-def marks(plan: Plan, cells: Iterable[Cell]) -> str:
+def marks(plan: Plan, cells: Iterable[Cell], cohorts: Iterable[str] = ()) -> str:
     """The same in a few words, for a column or the foot of a chart."""
-    return "; ".join(_found(plan, list(cells)))
+    return "; ".join(_found(plan, list(cells)) | _of_cohorts(plan, cohorts))
 
 
 def is_leaky(plan: Plan, cell: Cell) -> bool:
@@ -72,8 +73,22 @@ def _of_audit(plan: Plan) -> dict[str, str]:
         found["near copies not grouped"] = (
             "data.near_copies is false, so near copies of one image may be in both the training and the test set."
         )
-    shortcuts = (finding for finding in plan.data.findings if finding.kind.startswith("shortcut_"))
-    found |= {f"{finding.kind.removeprefix('shortcut_')} predicts the label": finding.message for finding in shortcuts}
+    return found | _shortcuts(plan.data)
+
+
+def _shortcuts(data: DataSummary) -> dict[str, str]:
+    found = (finding for finding in data.findings if finding.kind.startswith("shortcut_"))
+    return {f"{finding.kind.removeprefix('shortcut_')} predicts the label": finding.message for finding in found}
+
+
+def _of_cohorts(plan: Plan, names: Iterable[str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for name in names:
+        data = plan.cohorts[name].data
+        own = _shortcuts(data)
+        if any(finding.kind == "no_patient" for finding in data.findings):
+            own["patient ids missing"] = "Patient ids are missing, so the intervals may be too narrow."
+        found |= {f"{name}: {mark}": f"In the cohort {name}: {sentence}" for mark, sentence in own.items()}
     return found
 
 

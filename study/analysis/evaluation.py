@@ -6,12 +6,16 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from study.analysis.calibration import Calibration
 from study.analysis.caveats import marks
 from study.analysis.cohorts import CohortEvidence
 from study.analysis.evidence import Evidence, Score
 from study.analysis.majority import MAJORITY
 from study.analysis.matching import protocol_of
 from study.analysis.outcomes import Outcomes
+from study.analysis.scored_sets import ScoredSet
+from study.analysis.selection import best_cell
+from study.analysis.subgroup_scores import TOO_SMALL, Subgroup
 
 _COLUMNS = {
     **dict.fromkeys(("cell", "cell_name", "cohort", "subgroup", "metric"), "str"),
@@ -32,8 +36,15 @@ class Evaluated(NamedTuple):
     caveats: str
 
 
-def evaluation_frame(results: Outcomes, evidence: Evidence, cohorts: Iterable[CohortEvidence]) -> pd.DataFrame:
+def evaluation_frame(
+    results: Outcomes,
+    evidence: Evidence,
+    cohorts: Iterable[CohortEvidence],
+    calibrations: Iterable[Calibration],
+    subgroups: Iterable[Subgroup],
+) -> pd.DataFrame:
     sets = [_on_test_set(results, evidence), *(_on_cohort(results, cohort) for cohort in cohorts)]
+    sets += _of_calibration(results, calibrations), _of_subgroups(results, evidence, subgroups)
     rows = [
         (found.cell, found.cell_name, found.cohort, found.subgroup, metric, *score, *found.sizes, found.caveats)
         for found in itertools.chain(*sets)
@@ -61,5 +72,32 @@ def _on_cohort(results: Outcomes, cohort: CohortEvidence) -> Iterator[Evaluated]
     plan, sizes = results.plan, cohort.bootstrap.sizes(cohort.majority_trials)
     for cell in plan.cells.values():
         if scores := cohort.scores(cell):
-            yield Evaluated(cell.id, cell.name, cohort.name, "", scores, sizes, marks(plan, [cell]))
-    yield Evaluated(f"majority-{results.protocols[0]}", MAJORITY, cohort.name, "", cohort.majority_scores(), sizes, "")
+            yield Evaluated(cell.id, cell.name, cohort.name, "", scores, sizes, marks(plan, [cell], [cohort.name]))
+    scores, caveats = cohort.majority_scores(), marks(plan, [], [cohort.name])
+    yield Evaluated(f"majority-{results.protocols[0]}", MAJORITY, cohort.name, "", scores, sizes, caveats)
+
+
+def _of_calibration(results: Outcomes, calibrations: Iterable[Calibration]) -> Iterator[Evaluated]:
+    for own in calibrations:
+        scored, cell = own.scored, own.scored.cell
+        sizes = scored.bootstrap.sizes(scored.trials)
+        yield Evaluated(cell.id, cell.name, scored.cohort, "", own.scores, sizes, _marks(results, scored))
+
+
+def _of_subgroups(results: Outcomes, evidence: Evidence, subgroups: Iterable[Subgroup]) -> Iterator[Evaluated]:
+    """The majority class is scored on the leader's subgroups."""
+    leader = best_cell(results)
+    for own in subgroups:
+        cell, caveats = own.scored.cell, _marks(results, own.scored)
+        if own.is_too_small:
+            caveats = "; ".join(filter(None, [TOO_SMALL, caveats]))
+        found = Evaluated(cell.id, cell.name, own.scored.cohort, own.name, own.scores(), own.sizes, caveats)
+        yield found
+        if cell is leader:
+            protocol = protocol_of(cell)
+            scores = own.scores(evidence.majority(protocol))
+            yield found._replace(cell=f"majority-{protocol}", cell_name=MAJORITY, scores=scores)
+
+
+def _marks(results: Outcomes, scored: ScoredSet) -> str:
+    return marks(results.plan, [scored.cell], {scored.cohort} & results.plan.cohorts.keys())

@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from study.analysis import frames
+from study.analysis.calibration import Calibration, calibrations
 from study.analysis.clinical import patient_codes
 from study.analysis.cohorts import CohortEvidence
 from study.analysis.comparisons import Comparison, compare
@@ -15,6 +16,8 @@ from study.analysis.evaluation import evaluation_frame
 from study.analysis.evidence import Evidence
 from study.analysis.outcomes import Outcomes
 from study.analysis.prediction_table import predictions_frame
+from study.analysis.scored_sets import ScoredSet, scored_sets
+from study.analysis.subgroup_scores import Subgroup, divided
 from study.analysis.trials import TrialReader
 from study.errors import StudyError
 from study.plan.plan import Cell, Plan
@@ -65,7 +68,7 @@ class Results(Outcomes):
 
     @functools.cached_property
     def evaluation(self) -> pd.DataFrame:
-        return evaluation_frame(self, self.evidence, self.cohorts.values())
+        return evaluation_frame(self, self.evidence, self.cohorts.values(), self.calibration, self.subgroups)
 
     @functools.cached_property
     def comparisons(self) -> pd.DataFrame:
@@ -82,6 +85,18 @@ class Results(Outcomes):
     @functools.cached_property
     def cohorts(self) -> dict[str, CohortEvidence]:
         return {name: CohortEvidence(self, name) for name in self.plan.cohorts}
+
+    @functools.cached_property
+    def calibration(self) -> list[Calibration]:
+        return list(calibrations(self, self._scored_sets))
+
+    @functools.cached_property
+    def subgroups(self) -> list[Subgroup]:
+        return list(divided(self._scored_sets))
+
+    @functools.cached_property
+    def _scored_sets(self) -> list[ScoredSet]:
+        return list(scored_sets(self, self.evidence, self.cohorts.values()))
 
     def mean(self, cell: Cell, column: str) -> float:
         """The summary's value for a column such as `test_auc`."""

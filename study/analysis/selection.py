@@ -44,6 +44,13 @@ def leaders(results: Outcomes) -> list[Cell]:
     return [cell for cell in found if results.finished[cell.id]]
 
 
+def leading_cells(results: Outcomes, most: int) -> list[Cell]:
+    """The leaders and their baselines, and then the next on validation. They come in the grid's order."""
+    finished = [cell for cell in results.grid_cells if results.finished[cell.id]]
+    kept = list(dict.fromkeys(cell.id for cell in (*leaders(results), *results.ranked(finished))))[:most]
+    return [cell for cell in finished if cell.id in kept]
+
+
 def one_per_fit(results: Outcomes, cells: Iterable[Cell]) -> list[Cell]:
     """Of the finished cells that share a fit, the first."""
     found: dict[str, Cell] = {}

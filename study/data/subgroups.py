@@ -38,6 +38,7 @@ def with_subgroup_columns(spec: StudySpec, datasets: Sequence[Dataset], is_demo:
     """
     stated = None if is_demo else spec.analysis.subgroups
     names = [*(_DEFAULT if stated is None else stated)]
+    names += ["source"] * spec.split.leave_one_site_out
     chosen: list[dict[str, pd.Series]] = [{} for _ in datasets]
     for name in {plain(name): name for name in names}.values():
         is_stated = name in (stated or ())
@@ -69,6 +70,8 @@ def subgroups(cases: pd.DataFrame, rows: np.ndarray) -> Iterator[tuple[str, np.n
     for column in cases.columns[cases.columns.str.startswith(_PREFIX)]:
         name = column.removeprefix(_PREFIX)
         values = cases[column].iloc[rows].reset_index(drop=True)
+        if values.isna().all():  # The table of several cohorts has the columns of each.
+            continue
         order: list[str] = []
         if (numbers := _measurements(name, values)) is not None:
             order, values = _binned(numbers, patients)

@@ -5,7 +5,11 @@ from study.analysis.caveats import caveats
 from study.analysis.results import Results
 from study.config.value_text import value_text
 from study.report.answer import answer
+from study.report.calibration_table import calibration_table
 from study.report.charts.all_charts import all_charts
+from study.report.flow_table import flow_table
+from study.report.methods import methods, provenance
+from study.report.subgroup_table import subgroup_table
 from study.report.tables import all_tables, design, failures_table
 
 
@@ -19,7 +23,8 @@ def build_report(results: Results) -> Report:
         trials=len(plan.trials),
         finished=sum(map(len, results.finished.values())),
     )
-    tables: list[Table] = [*all_tables(results), *filter(None, [failures_table(results)])]
+    further = subgroup_table(results), calibration_table(results), flow_table(results), failures_table(results)
+    tables: list[Table] = [*all_tables(results), *filter(None, further)]
     classes = ", ".join(f"{name} {count:,}" for name, count in data.counts.items())
     return Report(
         overview,
@@ -28,6 +33,7 @@ def build_report(results: Results) -> Report:
         data=f"{data.name}: {data.images:,} images in {data.groups:,} groups ({classes}).",
         findings=[(finding.severity, finding.message) for finding in data.findings],
         details=_details(results),
+        methods=methods(results),
     )
 
 
@@ -48,11 +54,8 @@ def _details(results: Results) -> dict[str, str]:
             values.setdefault(name, set()).add(value_text(value).rpartition("/")[2])
     details["Fixed parameters"] = ", ".join(f"{name}={min(seen)}" for name, seen in values.items() if len(seen) == 1)
 
-    origins: dict[str, set[str]] = {}
-    for result in results.by_trial.values():
-        for name, value in result.record.provenance.items() if result.record else ():
-            origins.setdefault(name, set()).add(value)
-    versions = (f"{n.removeprefix('version.')} {', '.join(sorted(v))}" for n, v in origins.items() if "version." in n)
-    details |= {"Hardware": "; ".join(sorted(origins.get("hardware", ()))), "Versions": "; ".join(versions)}
+    origins = provenance(results)
+    versions = (f"{n.removeprefix('version.')} {', '.join(v)}" for n, v in origins.items() if "version." in n)
+    details |= {"Hardware": "; ".join(origins.get("hardware", ())), "Versions": "; ".join(versions)}
     details |= {"Seed": str(plan.spec.seed), "Data fingerprint": plan.data.fingerprint}
     return {name: text for name, text in details.items() if text}

@@ -14,12 +14,15 @@ from study.analysis.statistics import ALPHA, POWER
 from study.config.metric_names import THRESHOLD_METRICS, clinical_names
 from study.config.sections import CANDIDATE, Selector, choices
 from study.config.value_text import setting_name, value_text
+from study.data.summary import Finding
 from study.plan.plan import Cell
 from study.report.answer import baseline_name
 
+UNDEFINED = "undefined"
+
 _MOST_COLUMNS = 12
 _TITLES = {"average_precision": "AP", "auc": "AUC", "f1": "F1", "mcc": "MCC", "balanced_accuracy": "balanced accuracy"}
-_POOLING = {
+POOLING = {
     "mean": "their scores are averaged, and they vote on the prediction",
     "max": "the highest score stands, and one positive call is enough",
 }
@@ -46,7 +49,7 @@ def summary_table(results: Results, metrics: Sequence[str] | None = None) -> Tab
     searched = [name for name in search.space if name not in results.axes] if search else []
     rows = [
         [
-            *_labels(results, cell),
+            *cell_labels(results, cell),
             *(_setting(cell.params[name]) if name in cell.params else "" for name in searched),
             _count(results, cell, failed),
             _weights(weights),
@@ -64,12 +67,16 @@ def summary_table(results: Results, metrics: Sequence[str] | None = None) -> Tab
     return Table(
         name="summary",
         title="Test scores, with 95% intervals",
-        header=[*_label_names(results), *searched, "n", "model size", *map(metric_title, metrics)],
+        header=[*label_names(results), *searched, "n", "model size", *map(metric_title, metrics)],
         rows=rows,
-        labels=len(_label_names(results)),
+        labels=len(label_names(results)),
         marked=marked,
         caveats=caveats(results.plan, cells),
-        notes=[interval_note(results), _averaging(results), *(["Bold: the leader on validation."] if marked else [])],
+        notes=[
+            interval_note(results),
+            averaging_note(results),
+            *(["Bold: the leader on validation."] if marked else []),
+        ],
     )
 
 
@@ -103,9 +110,9 @@ def comparisons_table(results: Results, brief: bool = False) -> Table:
     return Table(
         name="comparisons",
         title=f"Difference from {against} in test {metric_title(spec.select)}",
-        header=[*_label_names(results), *columns],
-        rows=[[*_labels(results, row.cell), *(text(row) for text in columns.values())] for row in compared],
-        labels=len(_label_names(results)) + (len(baselines) > 1),
+        header=[*label_names(results), *columns],
+        rows=[[*cell_labels(results, row.cell), *(text(row) for text in columns.values())] for row in compared],
+        labels=len(label_names(results)) + (len(baselines) > 1),
         marked=[index for index, row in enumerate(compared) if row.decided],
         caveats=caveats(results.plan, (cell for row in compared for cell in (row.cell, row.baseline))),
         notes=notes if compared else ["No cell of this run has a baseline to be compared with."],
@@ -171,29 +178,34 @@ def external_table(results: Results, metrics: Sequence[str] | None = None) -> Ta
     at_threshold = list(THRESHOLD_METRICS) if plan.data.positive is not None else []
     metrics = metrics or [*headline_metrics(results), *at_threshold]
     leaders = {best.id for protocol in results.protocols if (best := best_cell(results, protocol))}
-    blanks = [""] * (len(_label_names(results)) - 1)
+    blanks = [""] * (len(label_names(results)) - 1)
     rows: list[list[str]] = []
     marked, notes = [], []
     for name, cohort in results.cohorts.items():
         marked += [len(rows) + row for row, cell in enumerate(cells) if cell.id in leaders and len(cells) > 1]
-        scored = [(_labels(results, cell), cohort.scores(cell)) for cell in cells]
+        scored = [(cell_labels(results, cell), cohort.scores(cell)) for cell in cells]
         for labels, scores in [*scored, ([MAJORITY, *blanks], cohort.majority_scores())]:
             rows.append([name, *labels, *(score_text(scores.get(metric, Score())) for metric in metrics)])
         data = cohort.data
         classes = ", ".join(f"{label} {count:,}" for label, count in data.counts.items())
-        said = [f.message for f in data.findings if f.kind == "cohort_overlap" or f.severity == "warning"]
+        said = [f.message for f in data.findings if f.kind == "cohort_overlap" or _is_other_warning(f)]
         notes.append(" ".join([f"{name}: {data.images:,} images in {data.groups:,} groups ({classes}).", *said]))
     notes.append("Means over the trials. Epochs, thresholds and the leader (bold) were chosen on the study's own data.")
     return Table(
         name="external",
         title="Scores on external cohorts, with 95% intervals",
-        header=["cohort", *_label_names(results), *map(metric_title, metrics)],
+        header=["cohort", *label_names(results), *map(metric_title, metrics)],
         rows=rows,
-        labels=1 + len(_label_names(results)),
+        labels=1 + len(label_names(results)),
         marked=marked,
-        caveats=caveats(plan, cells),
+        caveats=caveats(plan, cells, plan.cohorts),
         notes=notes,
     )
+
+
+def _is_other_warning(finding: Finding) -> bool:
+    """Shortcuts and missing ids are caveats."""
+    return finding.severity == "warning" and not finding.kind.startswith(("shortcut_", "no_patient"))
 
 
 def clinical_table(results: Results) -> Table | None:
@@ -210,17 +222,17 @@ def clinical_table(results: Results) -> Table | None:
             f"reaches {plan.spec.analysis.target_text} on validation."
         )
     if "patient_accuracy" in metrics:
-        pooling = _POOLING[plan.spec.analysis.patient_pooling]
+        pooling = POOLING[plan.spec.analysis.patient_pooling]
         notes.append(f"By patient: each patient's test images count as one case; {pooling}.")
     return Table(
         name="clinical",
         title="Clinical test scores, with 95% intervals",
-        header=[*_label_names(results), "n", *map(metric_title, metrics)],
+        header=[*label_names(results), "n", *map(metric_title, metrics)],
         rows=[
-            [*_labels(results, cell), _count(results, cell), *(_score(results, cell, name) for name in metrics)]
+            [*cell_labels(results, cell), _count(results, cell), *(_score(results, cell, name) for name in metrics)]
             for cell in results.grid_cells
         ],
-        labels=len(_label_names(results)),
+        labels=len(label_names(results)),
         caveats=caveats(plan, results.grid_cells),
         notes=notes,
     )
@@ -286,7 +298,7 @@ def metric_title(metric: str) -> str:
     return metric.replace("_", " of ", 1)
 
 
-def _averaging(results: Results) -> str:
+def averaging_note(results: Results) -> str:
     data = results.plan.data
     if data.multilabel:
         return "Accuracy counts the images whose every label is right; the other metrics are macro averages."
@@ -295,13 +307,13 @@ def _averaging(results: Results) -> str:
     return "Metrics that name no class are macro averages."
 
 
-def _label_names(results: Results) -> list[str]:
+def label_names(results: Results) -> list[str]:
     return list(results.axes) or ["method"]
 
 
-def _labels(results: Results, cell: Cell) -> list[str]:
+def cell_labels(results: Results, cell: Cell) -> list[str]:
     settings = cell.params | {CANDIDATE: ""} | cell.axes
-    return [_leaky(name, settings[name], value_text(settings[name])) for name in _label_names(results)]
+    return [_leaky(name, settings[name], value_text(settings[name])) for name in label_names(results)]
 
 
 def _leaky(axis: str, value: object, text: str) -> str:
@@ -329,6 +341,10 @@ def score_text(score: Score) -> str:
     if not score.low < score.high:
         return _number(score.value)
     return f"{score.value:.3f} ({score.low:.3f}{' to ' if score.low < 0 else '–'}{score.high:.3f})"
+
+
+def defined_text(score: Score) -> str:
+    return score_text(score) or UNDEFINED
 
 
 def _setting(value: object) -> str:

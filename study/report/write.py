@@ -121,6 +121,9 @@ def _write_files(target: Path, results: Results, figure_formats: tuple[str, ...]
             write(f"{table.name}.csv", formats.table_csv(table))
         write(f"{table.name}.md", formats.markdown(table))
         write(f"{table.name}.tex", formats.latex(table))
+    if report.methods:
+        write("methods.md", formats.markdown_text(report.methods) + "\n")
+        write("methods.tex", formats.latex_text(report.methods) + "\n")
     write("report.json", TypeAdapter(Report).dump_json(report))
     write("overview.json", TypeAdapter(Overview).dump_json(report.overview))
     for name, content in draw_report(target, figure_formats).items():

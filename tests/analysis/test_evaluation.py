@@ -47,7 +47,7 @@ def test_a_score_has_the_same_interval_wherever_it_is_shown(tmp_path, keys):
     results = invent(tmp_path, **TWO_METHODS, **keys)
     rows, summary = rows_of(results, "auxcnn"), results.summary.iloc[1]
     assert {"balanced_accuracy", "mcc", "auc_spot", "threshold_sensitivity", "patient_auc"} <= set(rows.index)
-    for metric, row in rows.iterrows():
+    for metric, row in rows[~rows.index.str.contains("brier|calibration")].iterrows():
         assert row["low"] < row["value"] <= row["high"] <= 1
         assert [summary[f"test_{metric}_{k}"] for k in ("mean", "low", "high")] == list(row[["value", "low", "high"]])
         assert summary[f"val_{metric}_low"] < summary[f"val_{metric}_mean"]

@@ -29,7 +29,7 @@ def home(tmp_path):
 def assert_same_predictions(found, file):
     expected = pd.read_csv(file)
     assert len(expected) == 40
-    pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=1e-3, atol=1e-5)
+    pd.testing.assert_frame_equal(found[expected.columns], expected, check_dtype=False, rtol=1e-3, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["grid", "search"])

@@ -21,10 +21,11 @@ def test_every_format_of_a_table_of_scores_has_each_leak_and_shortcut(tmp_path):
     path = results.folder.path
     sentences = ["1,234 images have their patient", "50 images have a duplicate", "ids are missing for 300"]
     sentences += ["File format alone predicts", "The source alone predicts"]
-    for table in ("summary", "comparisons", "clinical"):
+    for table in ("summary", "comparisons", "clinical", "subgroups", "calibration"):
         for kind in ("md", "tex"):
             text = (path / f"{table}.{kind}").read_text()
             assert all(sentence in text for sentence in sentences) and "Image size" not in text
+    assert all(sentence in (path / "methods.tex").read_text() for sentence in sentences)
     marks = "official split is leaky; patient ids missing; format predicts the label; source predicts the label"
     for table in ("summary", "comparisons", "evaluation"):
         assert set(pd.read_csv(path / f"{table}.csv")["caveats"]) == {marks}

@@ -58,7 +58,7 @@ def test_names_stay_text_on_the_console_and_in_figures(odd):
 def test_the_latex_compiles(odd, tmp_path, packages):
     rows = [[chr(code) * 2, "-0.1"] for code in (*range(1, 1000), 0x2028, 0x1F600)]
     tables = [path.read_text() for path in odd.folder.path.glob("*.tex")]
-    assert len(tables) == 6
+    assert len(tables) == 9
     tables += [formats.latex(Table("long", "Long", ["a", "b"], rows)), formats.latex(Table("none", "None", ["a"], []))]
     body = "\\clearpage\n".join(tables)
     (tmp_path / "a.tex").write_text(

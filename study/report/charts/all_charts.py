@@ -2,7 +2,7 @@
 
 from dashboards.content import Chart
 from study.analysis.results import Results
-from study.report.charts import grid, search, trials
+from study.report.charts import calibration, grid, search, trials
 
 
 def all_charts(results: Results) -> list[Chart]:
@@ -15,6 +15,7 @@ def all_charts(results: Results) -> list[Chart]:
         *trials.learning_curves(results, shown),
         *trials.ranking_curves(results, shown),
         *trials.confusion(results),
+        *calibration.calibration(results),
         *grid.precision_recall(results),
         *trials.distances(results, shown),
         *grid.costs(results),

@@ -7,7 +7,7 @@ import numpy as np
 from dashboards.content import Axis, Chart, Matrix, Panel, Series
 from study.analysis.caveats import marks
 from study.analysis.results import Results
-from study.analysis.selection import leaders, one_per_fit
+from study.analysis.selection import leaders, leading_cells, one_per_fit
 from study.analysis.trials import Scored
 from study.config.metric_names import by_image
 from study.config.params import find_method
@@ -21,10 +21,8 @@ _MOST_CLASSES, _MOST_POINTS = 12, 200
 
 
 def featured(results: Results) -> list[Cell]:
-    """As many cells as colours can tell apart, in the grid's order: the leaders, then the next on validation."""
-    finished = [cell for cell in results.grid_cells if results.finished[cell.id]]
-    kept = list(dict.fromkeys(cell.id for cell in (*leaders(results), *results.ranked(finished))))[:MOST_COLOURS]
-    return [cell for cell in finished if cell.id in kept]
+    """As many cells as colours can tell apart."""
+    return leading_cells(results, MOST_COLOURS)
 
 
 def _which(results: Results, cells: list[Cell]) -> str:
