@@ -6,6 +6,7 @@ node, `study ui` on the login node and a user's own MLflow client can all write 
 
 import contextlib
 import itertools
+import os
 import shutil
 import tempfile
 import threading
@@ -15,9 +16,9 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from study.base.atomic import draft_of, replacing, sweep
+from study.base.atomic import replacing, sweep
 from study.store.filesystem import Files, Unreachable
-from study.store.locks import Heartbeats
+from study.store.locks import Heartbeats, is_locked
 from study.store.output import Output, sqlite_uri
 from study.tracking import rows, schema, sqlite_files
 from study.tracking.model_backups import back_up_models, restore_models
@@ -88,7 +89,6 @@ class Database:
     def sync(self, full: bool = False) -> None:
         """A `full` sync also backs up new models and, if the output is in a bucket, syncs with the other machines."""
         with self._alone():
-            self._scratch.touch()  # Or it would be swept after a day.
             self._sync_file()
             if full:
                 back_up_models(self._output, self._models())
@@ -218,10 +218,17 @@ def open_database(output: Output) -> Iterator[Database | None]:
     if output.database is None:
         yield None
         return
-    temporary = Path(tempfile.gettempdir())
-    for folder in (temporary, (output.store.files.local / _BACKUP).parent):
-        sweep(folder)
-    with draft_of(temporary / "medsweep-mlflow") as scratch:
-        scratch.mkdir(mode=0o700)
-        with contextlib.closing(Database(output, output.database, scratch)) as database:
-            yield database
+    sweep((output.store.files.local / _BACKUP).parent)
+    with _scratch_folder() as scratch, contextlib.closing(Database(output, output.database, scratch)) as database:
+        yield database
+
+
+@contextlib.contextmanager
+def _scratch_folder() -> Iterator[Path]:
+    """It is locked while it is in use, so those of killed processes are known, and deleted."""
+    prefix = f"medsweep-mlflow-{os.getuid()}-"
+    for copy in Path(tempfile.gettempdir()).glob(f"{prefix}*/mlflow.db"):
+        if not is_locked(copy.with_name("lock")):
+            shutil.rmtree(copy.parent, ignore_errors=True)
+    with tempfile.TemporaryDirectory(prefix=prefix, ignore_cleanup_errors=True) as name, FileLock(Path(name, "lock")):
+        yield Path(name)

@@ -19,6 +19,7 @@ from mlflow.utils.file_utils import local_file_uri_to_path
 from study.store.output import StudyFolder
 from study.tracking.database import Database
 from study.tracking.experiments import open_experiment, study_id
+from study.tracking.shared_files import experiment_name
 
 ID_TAG = "medsweep.id"
 PARENT_TAG = "mlflow.parentRunId"
@@ -101,6 +102,8 @@ class Runs:
 
     def save_ids(self, trials: Iterable[str], **more: str) -> None:
         ids = {trial: self.known[trial].id for trial in trials if trial in self.known}
+        if (name := experiment_name(self._folder)) != self._folder.name:
+            more["name"] = name
         self._folder.save_mlflow_ids(self.experiment, ids, study_run=self.known["study"].id, **more)
 
     def open(self, id: str, name: str, parent: KnownRun | None, began: float | None = None) -> KnownRun:

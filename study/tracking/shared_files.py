@@ -7,7 +7,8 @@ from study.store.output import PLAN, StudyFolder
 
 
 def experiment_name(folder: StudyFolder) -> str:
-    return os.environ.get("MLFLOW_EXPERIMENT_NAME") or folder.name
+    """The variable is remembered, so that `study ui` in another shell does not start a second experiment."""
+    return os.environ.get("MLFLOW_EXPERIMENT_NAME") or folder.mlflow_ids().get("name") or folder.name
 
 
 def shared_files(folder: StudyFolder) -> list[str]:

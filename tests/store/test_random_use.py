@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from mlflow import MlflowClient
 
 from study import Model, Study, export_model
 from study.analysis.results import collect_results
@@ -20,11 +21,13 @@ from study.runner.clean import clean
 from study.runner.status import status_of
 from study.store.output import Output
 from study.store.result_files import earlier_runs
+from study.tracking.database import open_database
 from tests.export.support import assert_reproduces
 from tests.store.local_runs import contents, killed_after, write_small_study
 from tests.support import write_class_folders
+from tests.tracking.support import NOTE, mirror_here
 
-pytestmark = pytest.mark.usefixtures("quick")
+pytestmark = [pytest.mark.usefixtures("quick"), pytest.mark.filterwarnings("ignore:(?s).*local_runs.Killed")]
 
 SEEDS = int(os.environ.get("MEDSWEEP_SEEDS", "0"))
 CLASSES = {"lung": ("clear", "covid"), "skin": ("benign", "melanoma")}
@@ -60,6 +63,7 @@ class User:
         self.finished = {name: [] for name in CLASSES}
         self.latest = {}
         self.originals = {}
+        self.noted = {}
         for name in CLASSES:
             self._write(name)
 
@@ -78,7 +82,7 @@ class User:
         overrides = self.random.choice(OVERRIDES)
         self._fresh(name, overrides)
         study = Study.load(self._file(name), out=self.out, overrides=overrides)
-        with killed_after(self.random.randrange(120 if self.bucket else 60)):
+        with killed_after(self.random.randrange(180 if self.bucket else 120)):  # A run makes about as many.
             study.run(quiet=True)
         self.latest.pop(name, None)
 
@@ -132,6 +136,20 @@ class User:
             table = Model.load(self.home / "model").predict(self.home / name / "scans").table
             assert tuple(manifest.classes) == CLASSES[name]
             assert_reproduces(table, stored.set_index("image").loc[lambda rows: rows.index.isin(table["image"])])
+
+    def browse(self, name):
+        """MLflow has the latest trials under the ids that it first gave them, and the notes written on them."""
+        if name in self.latest:
+            folder = self._output.existing(str(self._file(name)))
+            mirror_here(folder)
+            with open_database(folder.output) as database, database.changing():
+                client = MlflowClient(database.uri)
+                assert folder.mlflow_runs().keys() == set(self.latest[name]["predictions"]["trial"])
+                for trial, run in folder.mlflow_runs().items():
+                    assert self.noted.get((name, trial), run) == run
+                    assert (NOTE in client.get_run(run).data.tags) == ((name, trial) in self.noted)
+                    client.set_tag(run, NOTE, "seen")
+                    self.noted[name, trial] = run
 
     def check(self):
         store = self._output.store
@@ -198,7 +216,7 @@ def _rows(tables):
 def test_no_order_of_commands_loses_a_fit_or_changes_a_table(place, seed, tmp_path, request, monkeypatch):
     user = User(seed, tmp_path, request.getfixturevalue("bucket") if place == "s3" else None, monkeypatch)
     actions = [user.run, user.kill, user.edit, user.clean, user.move, user.report, user.export]
-    steps = actions + user.random.choices(actions, [4, 5, 3, 2, 2, 1, 1], k=20 if SEEDS else 0)
+    steps = actions + user.random.choices([*actions, user.browse], [5, 5, 3, 2, 3, 1, 1, 4], k=20 if SEEDS else 0)
     user.random.shuffle(steps)
     for action in (user.run, *steps, user.run):
         name = user.random.choices(list(CLASSES), [3, 1])[0]

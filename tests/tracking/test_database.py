@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import tempfile
 from importlib.resources import files
 
 import pytest
@@ -222,6 +223,16 @@ def test_in_a_bucket_notes_and_models_outlive_their_machine(bucket, images, tmp_
     assert_annotated(on("third"))
     with contextlib.closing(sqlite3.connect(second.output.database)) as connection:
         assert connection.execute("SELECT count(*) FROM metrics WHERE key = 'curve/epoch'").fetchone() == (1,)
+
+
+def test_a_killed_process_leaves_no_copy_for_long(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with open_database(folder.output):
+        [alive] = tmp_path.glob("medsweep-*")
+        shutil.copytree(alive, f"{alive}-killed")
+        with open_database(folder.output):
+            pass
+        assert list(tmp_path.glob("medsweep-*")) == [alive]
 
 
 def test_a_tracking_uri_that_names_our_own_database_changes_nothing(tmp_path, monkeypatch):

@@ -99,4 +99,4 @@ def test_a_login_node_follows_a_job_and_keeps_what_it_adds_meanwhile(images, tmp
     client = MlflowClient(uri, uri)
     assert client.get_run(run.info.run_id).data.tags[NOTE] == "looks good"
     assert client.get_model_version_by_alias("net", "best").run_id == run.info.run_id
-    assert not list((tmp_path / "login").glob(".medsweep*"))
+    assert not list((tmp_path / "login").glob("medsweep-mlflow*"))
