@@ -18,7 +18,7 @@ WEIGHTS = "model/repeat-0.safetensors"
 SEEN = "must not have seen the test set.*of the .* test images of repeat"
 
 
-def write_scans(root, seed, ids="MRN-7{:03}"):
+def write_scans(root, seed, ids="MRN-70{:03}"):
     """24 patients with two images each."""
     files = sorted(write_class_folders(root, size=16, seed=seed).glob("*/*.png"))
     rows = [(file.relative_to(root), file.parent.name, ids.format(n // 2)) for n, file in enumerate(files)]
@@ -70,7 +70,7 @@ def test_its_fit_is_found_by_name_when_the_store_has_lost_the_weights(home):
         caveats_of(home, seed=5)
 
 
-@pytest.mark.parametrize(("seed", "ids"), [(0, "other-{}"), (1, "MRN-7{:03}")], ids=["pictures", "patients"])
+@pytest.mark.parametrize(("seed", "ids"), [(0, "other-{}"), (1, "mrn 70{:03}")], ids=["pictures", "patients"])
 def test_another_dataset_is_refused_if_it_has_the_same(home, seed, ids):
     write_scans(home / "more", seed, ids)
     (home / "more/labels.csv").write_text("".join((home / "more/labels.csv").read_text().splitlines(True)[:-2]))
@@ -111,3 +111,10 @@ def test_a_model_is_not_taken_for_checked_if_it_started_from_a_file(home, monkey
     monkeypatch.setattr(pretrained, "imagenet_weights", lambda _: pretrained.file_weights(home / WEIGHTS))
     train_and_export(home, "second", write_scans(home / "more", 1, "other-{}"), {"weights": start})
     assert caveats_of(home, weights="second/repeat-0.safetensors") == expected
+
+
+@pytest.mark.slow
+def test_datasets_that_both_count_their_patients_from_one_share_none(tmp_path):
+    train_and_export(tmp_path, "model", write_scans(tmp_path / "scans", 0, "{}"))
+    write_scans(tmp_path / "more", 1, "{}")
+    assert caveats_of(tmp_path, "more") == ""
