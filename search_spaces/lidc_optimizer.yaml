@@ -8,6 +8,7 @@ grid:
   optimizer: [adagrad, rmsprop, adam]
 select: accuracy
 baseline: {filter: none}
+analysis: {patient_pooling: max}
 demo: {split: {folds: 2, val: 0.2}, image_size: 32, width: 2, dropout: 0.1, batch_size: 16, steps: 200}
 paper:
   title: Auxiliary Classifier of Generative Adversarial Network for Lung Cancer Diagnosis

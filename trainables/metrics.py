@@ -25,6 +25,12 @@ class _Counts:
     right: np.ndarray
     total: np.ndarray
 
+    @classmethod
+    def of(cls, rows: np.ndarray) -> "_Counts":
+        """From all of them in one array."""
+        truth, called, hits = rows[:-2].reshape(3, -1, rows.shape[1])
+        return cls(truth, called, hits, rows[-2:-1], rows[-1:])
+
 
 _OF_CLASS_COUNTS: dict[str, Callable[[_Counts], np.ndarray]] = {
     "precision": lambda c: c.hits / c.called,
@@ -54,7 +60,7 @@ class _Ranking:
         is_new[:, 1:] = ranked[:, 1:] != ranked[:, :-1]
         self._truth = truth
         self._level = np.empty(truth.shape, np.intp)
-        self._level.put(order, is_new.cumsum(1) + starts)
+        self._level.ravel()[order] = is_new.cumsum(1) + starts
         cases = np.bincount(self._level.ravel(), minlength=truth.size).reshape(truth.shape)
         self._positives = np.bincount(self._level[truth], minlength=truth.size).reshape(truth.shape)
         self._hits, self._called = self._positives.cumsum(1), cases.cumsum(1)
@@ -98,31 +104,32 @@ class Measurement:
     def __init__(self, labels: np.ndarray, scores: np.ndarray, predicted: np.ndarray, positive: int | None) -> None:
         truth, called = (indicators(given, scores.shape[1]).T for given in (labels, predicted))
         self._multilabel = labels.ndim == 2
-        is_present = truth.sum(1) > 0
-        self._present = np.flatnonzero(is_present)
+        self._masks = np.ones((3 * len(truth) + 2, len(labels)), bool)
+        np.concatenate([truth, called, truth & called, (truth == called).all(0, keepdims=True)], out=self._masks[:-1])
+        self._counts = self._masks.sum(1, keepdims=True).astype(float)
+        is_present = self._counts[: len(truth), 0] > 0
+        self._present = is_present.nonzero()[0]
         self._averaged = averaged_classes(is_present, positive, self._multilabel)
-        is_right = (truth == called).all(0, keepdims=True)
-        self._masks = truth, called, truth & called, is_right, np.ones_like(is_right)
-        self._counts = [mask.sum(1, keepdims=True, dtype=float) for mask in self._masks]
         with np.errstate(invalid="ignore", divide="ignore"):
-            self._ranking = _Ranking(truth, scores.T)
+            self._ranking = _Ranking(truth, np.ascontiguousarray(scores.T))
 
     def values(self) -> np.ndarray:
-        return self._table(_Counts(*self._counts), self._ranking.auc, self._ranking.average_precision)[:, 0]
+        return self._table(_Counts.of(self._counts), self._ranking.auc, self._ranking.average_precision)[:, 0]
 
     def influences(self) -> np.ndarray:
         """(metrics, cases). The row of an undefined metric has no meaning."""
         # If a case gains a tiny imaginary weight, a formula's imaginary part is its derivative times that weight.
-        moved = _Counts(*(count + _STEP * 1j * mask for count, mask in zip(self._counts, self._masks, strict=True)))
+        moved = np.empty(self._masks.shape, complex)
+        moved.real, moved.imag = self._counts, _STEP * self._masks
         with np.errstate(invalid="ignore", divide="ignore"):
             areas = self._ranking.auc_influence(), self._ranking.average_precision_influence()
-        return self._table(moved, *areas, part=lambda found: found.imag / _STEP)
+        return self._table(_Counts.of(moved), *areas, part=lambda found: found.imag / _STEP)
 
     @np.errstate(invalid="ignore", divide="ignore")
     def _table(self, counts: _Counts, *areas: np.ndarray, part: Callable = np.real) -> np.ndarray:
         """A row for each metric, from `part` of each formula's result."""
         of_counts = {name: part(formula(counts)) for name, formula in _OF_CLASS_COUNTS.items()}
-        by_class = np.stack([*of_counts.values(), *areas], axis=1)
+        by_class = np.array([*of_counts.values(), *areas]).swapaxes(0, 1)
         recall, mcc = of_counts["sensitivity"], part(_mcc(counts, self._multilabel))
         if self._multilabel:
             recall, mcc = (recall + of_counts["specificity"]) / 2, mcc[self._present]
@@ -160,7 +167,7 @@ def averaged_classes(is_present: np.ndarray, positive: int | None, multilabel: b
     """The classes that an overall metric is the mean of."""
     if positive is not None and len(is_present) == 2 and not multilabel:
         return np.array([positive])
-    return np.flatnonzero(is_present)
+    return is_present.nonzero()[0]
 
 
 def indicators(labels: np.ndarray, classes: int) -> np.ndarray:

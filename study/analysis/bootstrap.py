@@ -5,7 +5,7 @@ the drawn patients' influences, so the variance over all resamples is the sum of
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -30,6 +30,7 @@ class Scores:
         influence: Each group's influence on `value`.
         support: The number of groups that the metric rests on, such as those of its class for a sensitivity.
         is_random: Whether another seed would give other predictions.
+        test_share: The share of the cases that a trial predicts, or 0 if all trials predict the same ones.
     """
 
     names: list[str]
@@ -39,12 +40,14 @@ class Scores:
     support: np.ndarray
     folds: int
     is_random: bool
+    test_share: float
 
     def estimate(self) -> Estimate:
         """Of every metric at once: `mean` and both ends of `interval` are arrays in the order of `names`."""
         least = np.array(list(map(lowest, self.names)))
         variance = np.where(np.isnan(self.value), np.nan, np.square(self.influence).sum(1))
-        return Estimate.of(self.value, self.by_trial, variance, self.support, self.folds > 1, self.is_random, least)
+        design = self.folds > 1, self.is_random, least, self.test_share
+        return Estimate.of(self.value, self.by_trial, variance, self.support, *design)
 
     def only(self, metric: str) -> "Scores":
         row = [self.names.index(metric)]
@@ -127,6 +130,7 @@ class PatientBootstrap:
             support=self._support(names, Scored.joined(list(trials.values()))),
             folds=folds,
             is_random=_is_random(list(trials.values()), is_deterministic),
+            test_share=1 / folds if folds > 1 else share_tested([x.cases for x in trials.values()], self._group_of),
         )
 
     def sizes(self, trials: Mapping[int, Scored]) -> tuple[int, int]:
@@ -161,6 +165,12 @@ class PatientBootstrap:
         if data.positive is not None:
             found |= {"threshold_sensitivity": of_class[data.positive], "threshold_specificity": others[data.positive]}
         return np.array([found.get(by_image(name), everyone) for name in names], float)
+
+
+def share_tested(tests: Sequence[np.ndarray], cases: Sized) -> float:
+    """The share of the cases in each of these test sets, or 0 if they are all the same."""
+    is_fixed = all(np.array_equal(tests[0], other) for other in tests[1:])
+    return 0.0 if is_fixed else sum(map(len, tests)) / len(tests) / len(cases)
 
 
 def _table(names: list[str], columns: list[dict[str, float]]) -> np.ndarray:

@@ -61,7 +61,7 @@ class Evidence:
         if minus is None:
             return self.average([cell], metric)
         parts = self._paired([cell, minus], metric)
-        return self._counted(_difference(*parts) if parts else Estimate(), [cell, minus])
+        return self._counted(difference(*parts) if parts else Estimate(), [cell, minus])
 
     def average(self, cells: Sequence[Cell], metric: str) -> Estimate:
         """The mean of the cells' test scores, over the repeats that all of them have finished."""
@@ -83,7 +83,7 @@ class Evidence:
     def over_majority(self, trials: Mapping[int, TrialResult], protocol: str, metric: str) -> Estimate:
         """The trials' test score less the majority class's on the same cases."""
         theirs = {repeat: self.majority(protocol).predict(trial.scored["test"]) for repeat, trial in trials.items()}
-        return _difference(self.of_trials(trials).only(metric), self._of_constant(theirs).only(metric))
+        return difference(self.of_trials(trials).only(metric), self._of_constant(theirs).only(metric))
 
     def _of_constant(self, trials: Mapping[int, Scored]) -> Scores:
         return replace(self.bootstrap.scores(trials, self._folds), is_random=False)
@@ -114,5 +114,5 @@ class Evidence:
         return with_intervals(scores), scores.only(self._results.plan.spec.select)
 
 
-def _difference(first: Scores, second: Scores) -> Estimate:
+def difference(first: Scores, second: Scores) -> Estimate:
     return replace(weighted_sum([first, second], [1, -1]).estimate()[0], least=None)

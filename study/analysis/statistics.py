@@ -32,6 +32,7 @@ class Estimate:
         is_folded: Whether the trials are the folds of a cross-validation.
         is_random: Whether another seed would give another value.
         least: The lowest possible score, where the highest is 1. Infinite if it has no bounds; None for a difference.
+        test_share: The share of the data in each trial's test set, or 0 if all have the same one.
     """
 
     mean: Numbers = math.nan
@@ -42,6 +43,7 @@ class Estimate:
     is_folded: bool = False
     is_random: bool = True
     least: Numbers | None = None
+    test_share: float = 0.0
 
     @classmethod
     @np.errstate(invalid="ignore", divide="ignore")
@@ -122,23 +124,24 @@ class Estimate:
         that agree by luck from borrowing the patients' degrees of freedom.
         """
         of_trials, of_patients = np.maximum(self.n - 1, 1), np.maximum(self.patients - 1, 1)
-        own = self._trials_variance
+        # Once the test sets have gone through the data, more of them say nothing new of the luck of the training data.
+        own = self._spread * np.maximum(1 / np.maximum(self.n, 1), self.test_share)
         total = self.variance * self.patients / of_patients + own
         total = np.where(self._shows_no_variance, 1 / np.maximum(self.patients, 1) ** 2, total)
         # Welch and Satterthwaite square the shares, which is too lenient for three trials. Under folds it is safe,
         # since the spread over folds includes the variance over patients a second time.
         share, power = np.minimum(own / total, 1), 2 if self.is_folded else 1
         degrees = 1 / (share**power / of_trials + (1 - share) ** power / of_patients)
-        return [(np.sqrt(total), degrees), (np.sqrt(own), of_trials)]
+        return [(np.sqrt(total), degrees), (np.sqrt(self._spread / np.maximum(self.n, 1)), of_trials)]
 
     @property
-    def _trials_variance(self) -> Numbers:
-        return np.where(np.isnan(self.sd), 0, self.sd**2 / np.maximum(self.n, 1))
+    def _spread(self) -> Numbers:
+        return np.where(np.isnan(self.sd), 0, self.sd**2)
 
     @functools.cached_property
     def _shows_no_variance(self) -> Numbers:
         """As when every prediction is right. The error is then taken as if one patient had differed."""
-        return (self.variance + self._trials_variance < NO_SPREAD**2) | (self.patients < 2)
+        return (self.variance + self._spread < NO_SPREAD**2) | (self.patients < 2)
 
     @property
     def _room(self) -> Numbers:

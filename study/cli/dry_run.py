@@ -1,6 +1,7 @@
 """What `--dry-run` prints."""
 
 import json
+import math
 from collections import Counter
 from dataclasses import asdict
 from datetime import timedelta
@@ -8,6 +9,9 @@ from datetime import timedelta
 from rich import box
 from rich.table import Table
 
+from study.analysis.matching import grid_position, with_baselines
+from study.analysis.power import DISAGREEMENT, TRAINING_NOISE, detectable_difference
+from study.analysis.statistics import FEWEST_REPEATS, POWER
 from study.execution.driver_client import find_address
 from study.plan.planned import PlannedStudy
 from study.runner.display import Display, new_console
@@ -20,13 +24,38 @@ def show_dry_run(planned: PlannedStudy, address: str | None, as_json: bool) -> N
     planned.check(watcher.unfinished())
     if as_json:
         about = {"study": planned.plan.name, "synthetic": planned.plan.synthetic}
-        print(json.dumps(about | asdict(planned.counts(watcher))))
+        power = {"detectable": None if math.isnan(found := _detectable(planned)) else found}
+        print(json.dumps(about | asdict(planned.counts(watcher)) | power))
         return
     session = Session(planned, Display(planned.folder, quiet=False), find_address(address))
     try:
         _show(session.settle_precision(planned), session)
     finally:
         session.stop_ray()
+
+
+def _detectable(planned: PlannedStudy) -> float:
+    """Under `grouped`, unless the study has only the leaky protocol."""
+    plan, planner = planned.plan, planned.planner
+    protocol = max(protocol for protocol, _ in planner.splits)
+    tests = [split.test for (of, _), split in planner.splits.items() if of == protocol]
+    cells = list({grid_position(cell): cell for cell in plan.cells.values()}.values())
+    groups = planner.datasets[None].cases["group"].to_numpy()
+    return detectable_difference(
+        groups, tests, plan.spec.split.folds or 1, len(with_baselines(cells, plan.spec.baseline))
+    )
+
+
+def _power(detectable: float) -> str:
+    if math.isnan(detectable):
+        return f"This design can detect no difference: a verdict takes {FEWEST_REPEATS} repeats or folds."
+    if detectable >= 1:
+        return "This design can detect no difference: it tests too few patients."
+    return (
+        f"This design can detect a difference in accuracy of about {detectable:.3f} ({POWER:.0%} power), if two cells "
+        f"disagree on {DISAGREEMENT:.0%} of the patients and a seed moves a score by {TRAINING_NOISE}. "
+        "Settle `repeats` and `split` before you see a result."
+    )
 
 
 def _show(planned: PlannedStudy, session: Session) -> None:
@@ -38,6 +67,7 @@ def _show(planned: PlannedStudy, session: Session) -> None:
     for cell in plan.cells.values():
         table.add_row(cell.name, str(trials[cell.id]), str(cached[cell.id]))
     console.print(table)
+    console.print(_power(_detectable(planned)))
     if plan.spec.search and not any("candidate" in cell.axes for cell in plan.cells.values()):
         search = plan.spec.search
         console.print(
