@@ -88,7 +88,7 @@ def load_dataset(spec: DataSpec, root: Path, views: Iterable[View], cache: Path)
         raise StudyError(f"The data must have at least two classes, and {root} has {found}.")
     positive = _positive(listed, spec, classes)
 
-    patients = find_patients(images, survey, spec, listed.patients_from_folders)
+    patients = find_patients(images, survey, spec, listed, cached)
     images["patient"] = patients.ids
     sets = dict(find_groups(images, survey, cached, spec.near_copies))
     sets["near"] = joined(sets["near"], patients.copies)

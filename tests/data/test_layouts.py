@@ -64,6 +64,7 @@ def test_patients_come_from_folders_and_dicom_headers(tmp_path):
     ("names", "cause"),
     [
         (["s1/a/1.png", "s1/b/1.png", "s2/a/1.png", "s2/b/1.png"], "outer level"),
+        (["T1/axial/1.png", "T1/coronal/1.png", "T2/axial/1.png", "T2/coronal/1.png"], "outer level"),
         (["train/a/1.png", "train/b/1.png", "copy/train/a/1.png"], "must lie alike"),
         (["1.png", "2.png"], "has neither"),
         (["a/1.png", "a/2.png"], "only 'a'"),
@@ -72,6 +73,57 @@ def test_patients_come_from_folders_and_dicom_headers(tmp_path):
 def test_unclear_folders_are_refused(tmp_path, names, cause):
     with pytest.raises(StudyError, match=cause):
         load(write_images(tmp_path / "data", names))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{p}/{c}/{n}.png",
+        "fold_{n}/{c}/{p}/x.png",
+        "hospital_{n}/{c}/{p}/x.png",
+        "{n}00X/{c}/{p}/x.png",
+        "{c}/{n}00X/{p}/x.png",
+        "{c}/visit{n}/{p}/x.png",
+        "fold{n}/40X/{c}/{p}/x.png",
+        "{version} Images/{c}/{p}/x.png",
+    ],
+)
+def test_levels_that_are_no_classes_are_passed_over(tmp_path, form):
+    expected = {
+        form.format(p=f"K{p}7", c=p % 2, n=n, version=version): (str(p % 2), f"K{p}7")
+        for p in range(12)
+        for n, version in enumerate(["Original", "Augmented"], 1)
+    }
+    assert {row[0]: row[1:] for row in rows(write_files(tmp_path, expected), "patient")} == expected
+
+
+def test_the_study_tells_which_level_holds_the_classes(tmp_path):
+    write_files(tmp_path, [f"{outer}/{inner}/1.png" for outer in ("north", "south") for inner in "ab"])
+    for classes in (["north", "south"], ["a", "b"]):
+        assert {row[1:] for row in rows(tmp_path, "patient", classes=classes)} == {(name, None) for name in classes}
+
+
+def test_each_patients_kinds_of_image_are_no_classes(tmp_path):
+    write_files(tmp_path, [f"K{p}7/{kind}/1.png" for p in range(12) for kind in ("CT", "PET")])
+    with pytest.raises(StudyError, match="outer level"):
+        manifest(tmp_path)
+
+
+def test_a_copy_of_all_the_patients_folders_is_left_out(tmp_path):
+    names = [f"{8000 + p}/{c}/1.png" for p in range(30) for c in "01"]
+    shutil.copytree(write_files(tmp_path / "data", names), tmp_path / "copy")
+    (tmp_path / "copy").rename(tmp_path / "data/archive")
+    assert [image for image, _ in rows(tmp_path / "data")] == names
+
+
+def test_a_test_sets_only_folder_is_no_class(tmp_path):
+    found = manifest(write_files(tmp_path, ["train/a/1.png", "train/b/1.png", "test/unknown/1.png"]))
+    assert [row.label for row in found.entries] == ["a", "b"] and "unlabelled" in {f.kind for f in found.findings}
+
+
+def test_folders_of_masks_under_any_name(tmp_path):
+    write_files(tmp_path, ["a/1.png", "b/2.png", "ManualMask/left/1.png", "rightMask/2.png"])
+    assert rows(tmp_path) == [("a/1.png", "a"), ("b/2.png", "b")]
 
 
 def test_links_are_followed_but_not_in_circles_or_into_results(tmp_path):

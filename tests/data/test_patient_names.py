@@ -117,6 +117,9 @@ TOGETHER = {
     "numbered UIDs": lambda p, n: f"{{c}}/{uid(p)}.{n + 1}.png",
     "Augmentor": lambda p, n: f"{{c}}/{f'a_original_{p}.jpg_{uuid.UUID(hexed(p, n))}' if n else p}.jpg",
     "unknown edits in front": lambda p, n: f"{{c}}/{['', 'gamma_', 'elastic_', 'warp_'][n]}IMG{p:04}.jpg",
+    "unknown views in front": lambda p, n: f"{{c}}/{['clinic', 'derm'][n]}_{p:03}.jpg" if n < 2 else None,
+    "unknown views as folders": lambda p, n: f"{['wide', 'near'][n]}/{p:03}.jpg" if n < 2 else None,
+    "a few slices' numbers first": lambda p, n: f"{{c}}/{26 + n} ({p}).jpg",
     "UUID folders": lambda p, n: f"{uuid.UUID(hexed(p))}/{uuid.UUID(hexed(p, n))}.png",
 }
 # Each gives the path of image n, in one of two classes that both count from one.
@@ -130,11 +133,13 @@ APART = {
     "NCT-CRC": lambda n: f"{{c}}/ADI-TCGA-{NAMES[n].upper()}.tif",
     "LC25000": lambda n: f"lung_image_sets/{{c}}/lung{{c}}{n // 2}.jpeg",
     "brain tumours": lambda n: f"{['Training/{c}/Tr', 'Testing/{c}/Te'][n // 100]}-gl_{n % 100 // 2:04}.jpg",
-    "Shenzhen and Montgomery": lambda n: f"{['CHNCXR', 'MCUCXR'][n // 100]}_{n % 100:04}_{n % 2}.png",
+    "Shenzhen and Montgomery": lambda n: f"{['CHNCXR', 'MCUCXR'][n // 100]}_{n % 100 + n // 100:04}_{n % 2}.png",
     "BrEaST": lambda n: f"images/case{n:03}.png",
     "sets that count from one": lambda n: f"{['train', 'test'][n // 100]}/{{c}}/{n % 100 // 2}.png",
     "shards": lambda n: f"images_{n % 12:03}/{n}.png",
     "buckets": lambda n: f"{hexed(n)[:2]}/{hexed(n)}.png",
+    "a count in hexadecimal": lambda n: f"e{n:05x}.png",
+    "sites that count from one": lambda n: f"site_{'ab'[n // 100]}/{n % 100}.png",
     "short hashes": lambda n: f"{{c}}/{hexed(n, length=6)}.png",
     "age first": lambda n: f"{{c}}/age{20 + number(n) % 30}_{n}.png",
     "sources": lambda n: f"{{c}}/{NAMES[n % 5]}_{n // 10}.png",
@@ -223,6 +228,12 @@ def test_classes_that_are_merged_by_renaming_are_no_patients():
     paths = [f"{NAMES[c]}/{n}.png" for c, n in np.ndindex(14, 10)]
     rename = {NAMES[c]: "ab"[c // 7] for c in range(14)}
     assert groups(paths, ["a"] * 70 + ["b"] * 70, rename=rename) == list(range(140))
+
+
+@pytest.mark.parametrize("name", ["MIAS", "views that run on", "unknown views in front", "own number, then a code"])
+def test_the_few_patients_with_a_second_image_stay_together(name):
+    paths, labels, patients = dataset(lambda p, n: TOGETHER[name](p, n) if n <= (p % 29 == 3) else None, people=200)
+    assert groups(paths, labels) == patients
 
 
 def test_a_rare_repeat_is_kept_together():

@@ -1,5 +1,7 @@
 """What tables, paths, a pattern and DICOM headers give together; and what pretraining then leaves out."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,7 +16,9 @@ from study.data.dataset import load_dataset, without_duplicates
 from study.data.faults import FaultyData
 from study.data.patients.overlap import same_patients
 from study.data.patients.resolve import find_patients
+from study.data.readers.image_list import ImageList
 from study.plan.rosters import Roster
+from study.store.cache import Cache
 from tests.data.files import findings, load, save, texture, write_dicom, write_images
 from tests.support import real_data
 
@@ -22,11 +26,13 @@ PEOPLE = np.repeat(np.arange(12), 2).tolist()
 RUNNING = [f"{'ab'[p % 2]}/{n}.dcm" for n, p in enumerate(PEOPLE)]
 
 
-def resolved(paths=RUNNING, listed=None, from_folders=False, pattern=None, **headers):
+def resolved(paths=RUNNING, listed=None, from_folders=False, pattern=None, are_parts=False, **headers):
     images = pd.DataFrame({"image": paths, "label": [path[0] for path in paths], "patient": listed}).astype("str")
     blank = dict.fromkeys(("patient", "issuer", "study_uid", "series_uid"), [""] * len(paths))
     survey = SimpleNamespace(**{name: np.array(column, str) for name, column in (blank | headers).items()})
-    return find_patients(images, survey, DataSpec(name="-", patient_pattern=pattern), from_folders)
+    layout = ImageList("-", Path(), patients_from_folders=from_folders, patients_are_parts=are_parts)
+    with TemporaryDirectory() as cache:
+        return find_patients(images, survey, DataSpec(name="-", patient_pattern=pattern), layout, Cache(Path(cache)))
 
 
 def groups(*arguments, **keys):
@@ -77,6 +83,19 @@ def test_a_tables_patients_overrule_a_guess_which_fills_its_gaps():
 def test_a_patient_in_the_path_widens_a_tables_lesions():
     lesions = [f"L{min(n, 22)}" for n in range(24)]
     assert groups(each("a/patient{p}/{n}.png"), lesions) == PEOPLE
+    assert groups(each("a/{p}_{n}.png"), lesions, are_parts=True) == PEOPLE
+
+
+def test_the_paths_are_read_again_only_if_they_or_the_study_change(tmp_path, monkeypatch):
+    root = write_images(tmp_path / "data", each("{c}/{p}_{n}.png"))
+    cold = load(root)
+    with monkeypatch.context() as patch:
+        patch.setattr("study.data.patients.resolve.read_paths", None)
+        warm = load(root)
+    assert warm.summary == cold.summary and warm.cases.equals(cold.cases)
+    assert load(root, patient_pattern="none").summary.groups == 24
+    (root / "a/0_0.png").rename(root / "a/99_0.png")
+    assert load(root).summary.groups == 13
 
 
 @pytest.mark.parametrize("folder", ["{p}_visit{n}", "site{c}", "40X", "adenosis"])

@@ -330,3 +330,27 @@ def test_an_image_folder_that_is_there_twice(flat):
     assert [(finding.kind, finding.count) for finding in manifest(root).findings] == [("second_copy", COUNT)]
     (root / "images/k00.png").write_text("another image")
     assert "may be" in manifest(root).faults[0].cause
+
+
+def test_repeated_codes_under_an_unknown_heading_group_the_images(tmp_path):
+    table = ["file,label,NHC,unit", *(f"{n}.png,{'ab'[n % 2]},K{400 + n // 2},U{100 + n % 3}" for n in range(24))]
+    write_files(tmp_path, [f"{n}.png" for n in range(24)], {"labels.csv": table})
+    assert {row.image: row.patient for row in manifest(tmp_path).entries} == {
+        f"{n}.png": f"K{400 + n // 2}" for n in range(24)
+    }
+
+
+@pytest.mark.parametrize(("heading", "sides"), [("Train", ["test", "train"]), ("is_test", ["train", "test"])])
+def test_a_column_of_0_and_1_gives_the_published_split(tmp_path, heading, sides):
+    write_files(tmp_path, ["x.png", "y.png"], {"labels.csv": [f"image,label,{heading}", "x,a,0", "y,b,1"]})
+    assert [row.official for row in manifest(tmp_path).entries] == sides
+
+
+@pytest.mark.parametrize(
+    ("written", "meant", "other"),
+    [("K{}", "scans/K{}.dcm", "jpeg/K{}.jpg"), ("../input/eyes/raw/{}.png", "eyes/eyes/raw/{}.png", "small/{}.png")],
+)
+def test_images_that_a_download_has_in_two_forms(tmp_path, written, meant, other):
+    table = ["image,label", *(f"{written.format(n)},{n}" for n in (1, 2))]
+    write_files(tmp_path, [form.format(n) for form in (meant, other) for n in (1, 2)], {"labels.csv": table})
+    assert [row.image for row in manifest(tmp_path).entries] == [meant.format(n) for n in (1, 2)]

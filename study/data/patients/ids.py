@@ -8,9 +8,6 @@ import pandas as pd
 
 from study.data.audit.duplicates import first_of, merge
 
-# A part of a path with fewer values than this is a class or a source, unless it is spelled like a patient's id.
-FEWEST_PATIENTS = 10
-
 _WHOLE_NUMBER = re.compile(r"(\d+)[.,]0+")
 _LEADING_ZEROS = re.compile(r"(?<!\d)0+(?=\d)")
 _GAP = re.compile(r"[\W_]+")

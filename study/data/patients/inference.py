@@ -7,8 +7,10 @@ some freedom in splitting. A part further in replaces it where the outer one pro
 import numpy as np
 import pandas as pd
 
-from study.data.patients.ids import FEWEST_PATIENTS, distinct, is_shared, no_ids
-from study.data.patients.parts import levels, named_patient, without_buckets, without_occasions, without_sides
+from study.data.patients.ids import distinct, is_shared, no_ids
+from study.data.patients.parts import levels, named_patient, without_buckets
+from study.data.readers.names import FEWEST_PATIENTS
+from study.data.readers.view_words import without_occasions, without_sides
 
 # Below this share of repeats, a part joins the few images that share it, and is not called a patient.
 _SOME = 0.1
@@ -18,6 +20,9 @@ _PATIENTS_A_SITE = 4
 # No slice number or coordinate is as long as this.
 _UNIQUE_LENGTH = 8
 _YEAR_FOLDER = r"(?:199|20[0-3])\d/"
+# Sources and classes are numbered from 0 or 1. A few larger numbers are slices, as in `27 (19)` and `28 (19)`.
+_SLICE_NUMBER = r"^[1-9]\d\d?[-_ (]+"
+_SET_OR_SITE = r"(test|val|(?:site|hospital|cent(?:er|re)|source)[-_ ]?[^\W_]+)"
 _SPELLINGS = {
     "patient": "a part that is spelled like a patient's id",
     "word": "a repeated word",
@@ -91,8 +96,8 @@ class _Search:
                 self.taken.loc[inner.index, "kind"] = "long"  # The date holds whole ids, so nothing later is one.
         free = level[outer["kind"].isna()]
         numbered = self._numbered[free.index]
-        if _follows_a_number(free[numbered]):
-            self._take(free[numbered])
+        if _follows_a_number(later := free[numbered]):
+            self._take_or_join(later, is_shared(later["value"]))
         self._read_first(free[~numbered])
 
     def _read_first(self, level: pd.DataFrame) -> None:
@@ -104,12 +109,17 @@ class _Search:
         level = level[~is_source]
         repeated = _is_repeated(level)
         running = level["last"] & ~repeated
-        if repeated.any() and repeated[~running].mean() >= _SOME:
-            self._take(level[~running])
-            return
+        if not self._take_or_join(level[~running], repeated[~running]):
+            self._numbered[level.index[level["kind"] != "word"]] = True
+
+    def _take_or_join(self, level: pd.DataFrame, repeated: pd.Series) -> bool:
+        """True if the part is taken. One that seldom repeats only joins the files that share it."""
+        if repeated.mean() >= _SOME:
+            self._take(level)
+            return True
         shared = level["value"][repeated]
         self.namesake[shared.index] = self.namesake[shared.index].fillna(shared)
-        self._numbered[level.index[level["kind"] != "word"]] = True
+        return False
 
     def _take(self, level: pd.DataFrame) -> None:
         """Equal values are one patient in any folder, since a patient's images may be in several classes."""
@@ -153,6 +163,7 @@ def _may_be_ids(level: pd.DataFrame) -> pd.Series:
     in_patient_folder = (kind == "code") & (level["name"] == level["folder"] + "/")
     is_spelled = (kind == "patient") | in_patient_folder
     is_long = (kind == "long") | ((kind == "code") & level["text"].str.contains(r"(?:^|\D)0\d{3}"))
+    is_long |= level["name"].str.fullmatch(r"0\d\d/")
     return (is_spelled & (values[is_spelled].nunique() > 1)) | (is_long & (values[is_long].nunique() > 2))
 
 
@@ -177,14 +188,28 @@ def _is_source(level: pd.DataFrame) -> pd.Series:
 
 def _is_repeated(level: pd.DataFrame) -> pd.Series:
     """A running number repeats too, but only in other folders or after other words, and nothing varies beside it."""
-    values, before, is_id = level["value"], _before(level), level["kind"].isin(["patient", "long"])
+    values, is_id = level["value"], level["kind"].isin(["patient", "long"])
+    before = _before(level).str.replace(_SLICE_NUMBER, "", regex=True)
     folders = [path[:offset] for path, offset in zip(level["path"].tolist(), level["offset"].tolist(), strict=True)]
     uncounted = before.mask(is_id, before.str.replace(r"\d", "", regex=True))  # As in `img2_case17`.
     places = pd.Series(folders, level.index, dtype="str") + uncounted
     in_one_place = is_shared(values, places.map({p: without_occasions(p) for p in places.unique()}), level["label"])
     with_other_endings = ~level["last"] & (distinct(_after(level), values, before) > 1)
-    is_telling = level["sided"] | (~level["last"] & is_id)
+    is_telling = level["sided"] | (~level["last"] & is_id) | (level["last"] & _keeps_its_label(level[level["last"]]))
     return in_one_place | with_other_endings | (is_telling & is_shared(values))
+
+
+def _keeps_its_label(level: pd.DataFrame) -> bool:
+    """Whether equal values have equal labels far more often than by chance, as an id's have and a counter's have not.
+
+    This tells `derm_003` and `clinic_003` from two sources' third images, whatever the words are.
+    """
+    # Published sets and sites may each number their classes in the same order, so only repeats within one count.
+    keys = level["value"] + " " + level["path"].str.extract(_SET_OR_SITE, expand=False).fillna("")
+    labels = level["label"][is_shared(keys)]
+    differing = (labels != labels.groupby(keys).transform("first")).sum()
+    by_chance = (len(labels) - keys[labels.index].nunique()) * (1 - (labels.value_counts(normalize=True) ** 2).sum())
+    return bool(differing < by_chance / 4)
 
 
 def _own_numbering(level: pd.DataFrame) -> pd.Series | str:
@@ -213,7 +238,7 @@ def _repeats_like_ids(level: pd.DataFrame, share: float = _MOST) -> bool:
 
 def _follows_a_number(level: pd.DataFrame) -> bool:
     """Whether this is the patient, after each file's own number. It may as well be an age, a size or a visit."""
-    if not _repeats_like_ids(level, _SOME) or _is_class(level):
+    if not _repeats_like_ids(level, share=0) or _is_class(level):
         return False
     values, labels, text = level["value"], level["label"], level["text"]
     # Ages and sizes have neither leading zeros nor letters among three digits.

@@ -9,51 +9,40 @@ import pandas as pd
 
 from study.data.patients.ids import canonical
 from study.data.readers.image_list import side_of
+from study.data.readers.view_words import END, PIECES, START, VISITS
 
 Kind = Literal["patient", "long", "code", "word", "date", "visit", "piece", "batch"]
 
-PIECES = "slice|frame|patch|tile|cell|roi"
 _PATIENTS = "patient|person|subject|subj|participant|paciente|donor|volunteer|mrn|pid"
 # These may also be a page, a part or a patch, so they count only where the place in the path agrees.
 _MAYBE_PATIENTS = "pat|pt|p|sub|case|id"
-_OCCASIONS = "visit|session|ses|view|day|week|month|time(?:point)?|tp|zoom|mag"
-_VISITS = f"{_OCCASIONS}|study|series|scan|exam|run|seq|level|page"
 _SOURCES = "site|hospital|cent(?:er|re)|source|dataset|cohort|fold|class|grade|stage|label|age"
 _FOLDERS = "images|batch|part|set|subset|shard|chunk|folder|disk|split"
-_SIDES = "left|right|od|os|le|re|l|r"
-_VIEWS = (
-    "[lr]?cc|[lr]?mlo|ap|pa|lat|lateral|frontal|axial|coronal|sagittal|t[12](?:w|ce?|(?=/))|flair|dwi|adc|arterial|venous"
-    "|pre|post|before|after|baseline|follow[-_ ]?up|clinical|dermoscop(?:y|ic)"
-)
 
-_START, _END, _LETTER = r"(?<![^\W_])", r"(?![^\W_])", r"[^\W\d_]"
-_SIDE_OR_VIEW = re.compile(
-    rf"{_START}(?:{_SIDES}|{_VIEWS}){_END}|(?<=\d)(?:{_SIDES}){_END}|{_START}(?:{_SIDES})(?=\d+{_END})"
-)
-_OCCASION = re.compile(rf"{_START}(?:(?:{_OCCASIONS}|{PIECES}|image|img)[-_ ]?\d+|\d+x|[tv]\d){_END}")
+_LETTER = r"[^\W\d_]"
 _BUCKET = re.compile(r"(?<![^/])([^\W_]{1,3})/(?=\1[^\W_]{4})")
 _NAMED_PATIENT = re.compile(
     rf"(?<!{_LETTER})(?:{_PATIENTS})(?:[-_ ]?(?:id|no|nr|number))?"
-    rf"(?:[-_ (#.]*(?:(?=\d*[a-f])(?=[a-f]*\d)[a-f\d]{{6,}}{_END}|[a-z]{{0,3}}\d+)|[-_ ][a-z]{_END})"
-    rf"|{_START}(?:tcga[-_][a-z\d]{{2}}[-_][a-z\d]{{4}}|\d{{3}}_s_\d{{4}}){_END}"  # TCGA's and ADNI's ids.
+    rf"(?:[-_ (#.]*(?:(?=\d*[a-f])(?=[a-f]*\d)[a-f\d]{{6,}}{END}|[a-z]{{0,3}}\d+)|[-_ ][a-z]{END})"
+    rf"|{START}(?:tcga[-_][a-z\d]{{2}}[-_][a-z\d]{{4}}|\d{{3}}_s_\d{{4}}){END}"  # TCGA's and ADNI's ids.
 )
 _DATE = r"(?:19|20)\d\d(?P<gap>[-_.]?)(?:0[1-9]|1[0-2])(?P=gap)(?:0[1-9]|[12]\d|3[01])"
 _TIME = r"[-_ t]?[0-2]\d[-_.]?[0-5]\d[-_.]?[0-5]\d"
-_NUMBER_ENDS = rf"(?={_END}|[a-z]{_END}|{PIECES}|{_VISITS}|left|right|image|img)"
+_NUMBER_ENDS = rf"(?={END}|[a-z]{END}|{PIECES}|{VISITS}|left|right|image|img)"
 _PART = re.compile(
     rf"(?P<uuid>[a-f\d]{{8}}(?:-[a-f\d]{{4}}){{3}}-[a-f\d]{{12}})"
     rf"|(?P<uid>\d+(?:\.\d+){{4,}}\.\d{{5,}}|\d+(?:\.\d+){{5,}})"
-    rf"|(?P<date>{_DATE})(?:{_TIME})?{_END}"
-    rf"|(?P<patient>(?:{_MAYBE_PATIENTS})[-_ ]?\d+)(?:{_NUMBER_ENDS}|(?=[a-z]\d{{1,3}}{_END}))"
+    rf"|(?P<date>{_DATE})(?:{_TIME})?{END}"
+    rf"|(?P<patient>(?:{_MAYBE_PATIENTS})[-_ ]?\d+)(?:{_NUMBER_ENDS}|(?=[a-z]\d{{1,3}}{END}))"
     rf"|(?P<piece>(?:{PIECES}|row|col|idx|[xyz])[-_ =]?\d+){_NUMBER_ENDS}"
-    rf"|(?P<visit>(?:{_VISITS})[-_ ]?\d+|\d+x\d*){_END}"
-    rf"|(?P<source>(?:{_SOURCES})[-_ ]?\d{{1,3}}){_END}"
+    rf"|(?P<visit>(?:{VISITS})[-_ ]?\d+|\d+x\d*){END}"
+    rf"|(?P<source>(?:{_SOURCES})[-_ ]?\d{{1,3}}){END}"
     rf"|(?P<folder>^(?:{_FOLDERS})[-_ ]?\d{{1,3}}/)"
     rf"|(?P<code>{_LETTER}*\d+{_NUMBER_ENDS})"
     rf"|(?P<run>{_LETTER}*\d[^\W_]*)"
     rf"|(?P<word>{_LETTER}+)"
 )
-_RUN = re.compile(rf"{_START}{_LETTER}*\d+{_LETTER}[^\W_]*")
+_RUN = re.compile(rf"{START}{_LETTER}*\d+{_LETTER}[^\W_]*")
 _RUN_PART = re.compile(rf"(?P<patient>(?:{_MAYBE_PATIENTS})\d+)|(?P<code>{_LETTER}*\d+)|(?P<word>{_LETTER}+)")
 _INITIALS = re.compile(rf"({_LETTER}{{2,}})\d{{1,3}}")
 _KINDS: dict[str, Kind] = {
@@ -71,6 +60,7 @@ _KINDS: dict[str, Kind] = {
 }
 _NAME = re.compile(r"[^/]+/?")
 _LONG = re.compile(r"(?:\D*\d){5}|(?=.*\d)[a-f\d]{8}")
+_HEX = re.compile(r"[a-f\d]{6,}")
 _NUMBER_SLOT = 1000
 # Hashes of four characters or more have no shape as common as this.
 _COMMON_SHAPE = 0.05
@@ -84,16 +74,6 @@ class Part(NamedTuple):
     text: str
     name: str
     start: int
-
-
-def without_sides(path: str) -> str:
-    """A side or a view never tells patients apart."""
-    return _SIDE_OR_VIEW.sub("", path)
-
-
-def without_occasions(path: str) -> str:
-    """Less its numbered visits, zooms and slices."""
-    return _OCCASION.sub("", path)
 
 
 def without_buckets(paths: pd.Series) -> pd.Series:
@@ -140,8 +120,15 @@ class _Cutter:
         # The 19 in `covid-19_4_1` would put that class's numbers out of step with the others'.
         numbered = (re.findall(rf"{_LETTER}+|\d+", name) for name in classes if re.match(rf"{_LETTER}.*\d", name))
         spellings = sorted(("[-_ ]?".join(words) for words in numbered), key=len, reverse=True)
-        self._numbered_class = re.compile(rf"{_START}(?:{'|'.join(spellings) or '(?!)'}){_END}")
+        self._numbered_class = re.compile(rf"{START}(?:{'|'.join(spellings) or '(?!)'}){END}")
         shapes = Counter(map(_shape, {run for name in names for run in _RUN.findall(name)}))
+        files = [name for name in names if not name.endswith("/")]
+        # In `e0001a` beside `e00019`, the last letter is a digit and no view.
+        self._are_hex = (
+            len(set(map(len, files))) == 1
+            and all(map(_HEX.fullmatch, files))
+            and 0 < sum(name[-1].isalpha() for name in files) < len(files) / 2
+        )
         common = max(3, _COMMON_SHAPE * shapes.total())
         self._shapes = {shape for shape, count in shapes.items() if count >= common}
 
@@ -150,6 +137,8 @@ class _Cutter:
         bare = name.removesuffix("/")
         if bare != name and (side_of(bare) or (bare in self._ignored and not bare.isdigit())):
             return []
+        if bare == name and self._are_hex:
+            return [Part(name, "long", name, name, 0)]
         parts = []
         for match in self._matches(self._numbered_class.sub(lambda found: " " * len(found[0]), name)):
             group = match.lastgroup or "word"
@@ -173,7 +162,8 @@ class _Cutter:
 
 
 def _shape(text: str) -> str:
-    return re.sub(r"\d+", "0", text)
+    """Numbers count alike, and so do the letters that end a code such as `mdb005ll`."""
+    return re.sub(r"^([^0]+0)[^0]+$", r"\1a", re.sub(r"\d+", "0", text))
 
 
 def _value(text: str) -> str:

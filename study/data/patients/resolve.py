@@ -1,19 +1,25 @@
 """Joins what tables, paths and DICOM headers say about who each image is of."""
 
+import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from study.base.hashing import digest
+from study.base.source_code import code_digest
 from study.config.sections import DataSpec
 from study.data.patients.headers import header_ids, with_issuer
-from study.data.patients.ids import FEWEST_PATIENTS, canonical_ids, distinct, is_shared, joined, no_ids
+from study.data.patients.ids import canonical_ids, distinct, is_shared, joined, no_ids
 from study.data.patients.inference import infer_patients
 from study.data.patients.pattern import is_off, patients_by_pattern
 from study.data.patients.stems import originals, plain_paths, wholes
+from study.data.readers.image_list import ImageList
+from study.data.readers.names import FEWEST_PATIENTS
 from study.data.summary import Finding, Flagged
 from study.data.survey import Survey
+from study.store.cache import Arrays, Cache
 
 _OVERRULE = "data.patient_pattern overrules this, and `none` turns it off."
 # A guess that divides the stated patients of this share of the images is no guess at patients.
@@ -40,14 +46,14 @@ class Patients:
     flagged: list[Flagged]
 
 
-def find_patients(images: pd.DataFrame, survey: Survey, spec: DataSpec, from_folders: bool) -> Patients:
-    """`from_folders` tells that the images' `patient` is only the layout's guess."""
+def find_patients(images: pd.DataFrame, survey: Survey, spec: DataSpec, layout: ImageList, cache: Cache) -> Patients:
+    """`images` are the rows of `layout` that could be read."""
     nobody, pattern = no_ids(images.index), spec.patient_pattern
-    listed, folders = (nobody, images["patient"]) if from_folders else (images["patient"], nobody)
+    listed, folders = (nobody, images["patient"]) if layout.patients_from_folders else (images["patient"], nobody)
     matched = nobody if pattern is None or is_off(pattern) else patients_by_pattern(pattern, images["image"])
     written = listed.fillna(matched)
     stated = [canonical_ids(listed), canonical_ids(matched)]
-    hints = read_paths(images["image"], images["label"], folders, spec, matched.notna().to_numpy())
+    hints = _remembered(images["image"], images["label"], folders, spec, matched.notna().to_numpy(), cache)
     headers, dummies = header_ids(survey, stated[0].fillna(stated[1]).fillna(hints["folder"]))
     issued = with_issuer(headers["patient"], headers["issuer"])
     inferred = hints["patient"].where(_is_needed(hints, stated[0], issued))
@@ -57,7 +63,7 @@ def find_patients(images: pd.DataFrame, survey: Survey, spec: DataSpec, from_fol
     guessed = inferred.fillna(hints["folder"])
     ids = _names(people, written, guessed, issued)
     # A table's column may hold lesions or studies. The paths then widen its groups, and leave its ids as they are.
-    wider = hints["patient"].where(_is_wider(hints, stated[0].fillna(issued)))
+    wider = hints["patient"].where(_is_wider(hints, stated[0].fillna(issued), layout.patients_are_parts))
     unknown = ids.isna()
     links = [wider, hints["whole"].where(unknown), hints["namesake"].where(unknown)]
     related = joined(people, *links)
@@ -89,6 +95,19 @@ def find_patients(images: pd.DataFrame, survey: Survey, spec: DataSpec, from_fol
     ]
     shareable = headers.rename(columns={"patient": "header"}).assign(patient=stated[0].fillna(stated[1]))
     return Patients(ids, related, hints["copies"], shareable, flagged)
+
+
+def _remembered(
+    images: pd.Series, labels: pd.Series, folders: pd.Series, spec: DataSpec, matched: np.ndarray, cache: Cache
+) -> pd.DataFrame:
+    """`read_paths`, through the cache."""
+
+    def read() -> Arrays:
+        return {"hints": np.frombuffer(read_paths(images, labels, folders, spec, matched).to_parquet(), np.uint8)}
+
+    texts = [column.fillna("").tolist() for column in (images, labels, folders)]
+    key = digest(texts, matched, spec.patient_pattern, spec.rename, code_digest(__name__))
+    return pd.read_parquet(io.BytesIO(cache.remember(key, read)["hints"].tobytes()))
 
 
 def read_paths(
@@ -132,10 +151,10 @@ def _is_needed(hints: pd.DataFrame, listed: pd.Series, issued: pd.Series) -> pd.
     return has_gap | (listed.isna() & (hints["spelled"] | (not cuts_across)))
 
 
-def _is_wider(hints: pd.DataFrame, stated: pd.Series) -> pd.Series:
-    """Whether a guess holds whole stated ids, and either is spelled like a patient's or the stated ids join nothing."""
+def _is_wider(hints: pd.DataFrame, stated: pd.Series, are_parts: bool) -> pd.Series:
+    """Whether a guess holds whole stated ids and is likelier the patient than they are, or they join nothing."""
     holds_whole_ids = (distinct(hints["patient"], stated) > 1).mean() < _STRAYS
-    return (hints["spelled"] & holds_whole_ids) | (not is_shared(stated).any())
+    return ((hints["spelled"] | are_parts) & holds_whole_ids) | (not is_shared(stated).any())
 
 
 def _names(people: np.ndarray, *choices: pd.Series) -> pd.Series:

@@ -5,17 +5,19 @@ import unicodedata
 
 import pandas as pd
 
-from study.data.patients.ids import FEWEST_PATIENTS, distinct
-from study.data.patients.parts import PIECES
+from study.data.patients.ids import distinct
 from study.data.readers.image_list import side_of
+from study.data.readers.names import FEWEST_PATIENTS
+from study.data.readers.view_words import PIECES
 
 _EDITS = (
     "aug(?:ment(?:ed|ation)?)?|[hv]?flip(?:ped)?(?:[-_]?(?:horizontal|vertical|lr|ud|h|v))?|mirror(?:ed)?"
     "|rot(?:ated?|ation)?|zoom(?:ed)?|shift(?:ed)?|translated?|shear(?:ed)?|nois[ey]|blur(?:red)?|bright(?:ness)?"
     "|crop(?:ped)?|scaled?|resized?|invert(?:ed)?|clahe|copy(?: of)?|orig(?:inal)?"
+    "|segmented|(?:pre)?processed|enhanced"
 )
 _SUFFIX = re.compile(r"\.[a-z]\w{1,4}$")
-_EDITED_FOLDER = re.compile(rf"(?:{_EDITS})(?:[-_ ]?(?:\d{{1,3}}|images|data))?")
+_EDITED_FOLDER = re.compile(rf"(?:{_EDITS})(?:[-_ ]?(?:\d{{1,3}}|images|data(?:set)?))?")
 _EDITED_END = re.compile(
     r"(?:[-_.](?:jpe?g|png|bmp|tiff?))?\.rf\.[a-z\d]+$"  # Roboflow's exports.
     rf"|(?:(?:[-_. (]+|(?<=\d))(?:{_EDITS})(?:[-_ (]*\d{{1,3}})?\)?)+$"

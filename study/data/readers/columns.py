@@ -7,17 +7,29 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from study.config.sections import DataSpec, Role, choices
-from study.data.readers.headings import CASE, LESION, PERSON, USUAL, group_rank, is_fact, is_presence, plain, usual
+from study.data.readers.headings import (
+    CASE,
+    LESION,
+    PERSON,
+    UNNAMED,
+    USUAL,
+    group_rank,
+    is_fact,
+    is_presence,
+    plain,
+    usual,
+)
 from study.data.readers.image_list import side_in, side_of, words
 from study.data.readers.labels import BLANKS, tidy, whole
 from study.data.readers.locator import Locator
-from study.data.readers.names import are_ids, are_many, is_code, skeleton
+from study.data.readers.names import FEWEST_PATIENTS, are_ids, are_many, is_code, skeleton
 from study.data.readers.sheets import HEADER_WITHIN, Cells, read_sheets
 from study.data.readers.ticks import are_ticks, is_one_hot
 from study.data.readers.tree import IMAGE_SUFFIXES
 from study.errors import StudyError
 
 _UNKNOWN = BLANKS | {"unknown", "none"}
+_ID = re.compile(r"[^\W\d]+[-_ ]?\d{3,}|[^\W\d]{1,3}[-_]?\d+|0\d{3,}")
 
 
 @dataclass(eq=False)
@@ -127,7 +139,7 @@ class Table:
             if values and (rank == PERSON or (can_be and (rank in (CASE, LESION) or does_group))):
                 found.append((rank, place))
         self._refuse_rivals("patient", [p for _, p in found if self.headings.count(self.headings[p]) > 1])
-        return found
+        return found or [(UNNAMED, place) for place in self._filled if place != image and self._holds_ids(place)][:1]
 
     def unexplained(self, image: int | None) -> list[str]:
         """The headings of the columns that could hold classes or patients, since their values repeat."""
@@ -174,6 +186,14 @@ class Table:
             and (is_named or all(map(is_code, values)))
             and are_ids(values)
         )
+
+    def _holds_ids(self, place: int) -> bool:
+        """Whether a column with an unknown heading has many codes, such as `K20417`, that each stand on a few rows."""
+        is_explained = is_fact(self.header[place]) or place in (*self.places("label"), *self.places("source"))
+        if is_explained or not all(_ID.fullmatch(value) for row in self.rows if (value := known(cell(row, place)))):
+            return False
+        values = self.values(place)
+        return FEWEST_PATIENTS <= len(values) < values.total() < len(values) ** 2
 
     def _refuse_rivals(self, role: Role, places: list[int]) -> None:
         if len(places) > 1:

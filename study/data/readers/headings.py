@@ -35,6 +35,8 @@ _GROUPS = [
     )
 ]
 PERSON, CASE, LESION, EXAMINATION, SERIES, ANY_ID = range(len(_GROUPS))
+# The rank of a column whose values look like ids, though its heading does not.
+UNNAMED = len(_GROUPS)
 
 _FACT = re.compile(
     "(image|file|patient)?(url|link|format|size|width|height|bytes|licen[cs]e|attribution|copyright|age|sex|gender)"

@@ -39,7 +39,8 @@ class ImageList:
     """`entries` name images relative to `root`: a folder, or an archive whose images `unpack` yields by name.
 
     `known` are the labels that the layout defines, if it does, and `positive` is the one that it is meant to detect.
-    `columns` has the label tables' own columns, indexed by image.
+    `columns` has the label tables' own columns, indexed by image. The rows' patients may be only a guess
+    from the folders, or the ids of parts of patients, such as lesions or examinations.
     """
 
     layout: str
@@ -51,6 +52,7 @@ class ImageList:
     positive: str | None = None
     multilabel: bool = False
     patients_from_folders: bool = False
+    patients_are_parts: bool = False
     unpack: Callable[[list[str]], Iterable[np.ndarray]] | None = None
     columns: pd.DataFrame = field(default_factory=pd.DataFrame)
 

@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import groupby
 
 from study.config.sections import DataSpec
 from study.data.faults import Fault
@@ -41,8 +42,10 @@ class Locator:
         if len(found) > 1:
             found = _narrowed(found, side, label)
             found = [image for image in found if image.startswith(f"{folder}/")] or found
-            first, *others = sorted(found, key=lambda image: image.count("/"))
-            if all(self._is_copy(first, other) for other in others):
+            first, *others = sorted(found, key=lambda image: (not _is_dicom(image), image.count("/")))
+            # Competitions offer each DICOM file as a JPEG or PNG too.
+            are_converted = is_code(written) and _is_dicom(first) and not any(map(_is_dicom, others))
+            if are_converted or all(self._is_copy(first, other) for other in others):
                 self._copies.update(others)
                 return [first]
         return found
@@ -131,7 +134,7 @@ class Locator:
 
     def _named(self, written: str) -> list[str]:
         """Images whose path ends as the written one does, or the reverse. Folders must not disagree."""
-        *folders, name = folded(written).split("/")
+        folders, name = _folders_and_name(written)
         found = [
             (image, min(len(folders), len(own)))
             for image, own in self._by_name.get(name) or self._by_name.get(_number(name), [])
@@ -146,7 +149,7 @@ class Locator:
         """Under each file's name, with and without its suffix, and under the number that a spreadsheet makes of it."""
         index = defaultdict(list)
         for image in self.tree.images:
-            *folders, name = folded(image).split("/")
+            folders, name = _folders_and_name(image)
             for key in {name, _stem(name), _number(_stem(name))}:
                 index[key].append((image, folders))
         return index
@@ -176,6 +179,12 @@ def _normal(name: str) -> str:
     return posixpath.normpath(name[:_LONGEST_PATH].replace("\\", "/"))
 
 
+def _folders_and_name(path: str) -> tuple[list[str], str]:
+    """Unpacking an archive often doubles its top folder, so a repeated folder counts once."""
+    *folders, name = folded(path).split("/")
+    return [folder for folder, _ in groupby(folders)], name
+
+
 def _id_parts(stem: str) -> set[tuple[int, str]]:
     """1 with each beginning that may be an id, and 2 with each id further on. A short number there counts slices."""
     starts = [stem[: gap.start()] for gap in re.finditer(r"[ _.(-]|(?<=\d)[a-z]{1,3}$", stem)]
@@ -191,6 +200,10 @@ def _narrowed(images: list[str], side: str | None, label: str) -> list[str]:
     """Of images with one name, those in the folders of the row's split and class."""
     images = [image for image in images if side and side in map(side_in, image.split("/")[:-1])] or images
     return [image for image in images if label.casefold() in image.casefold().split("/")[:-1]] or images
+
+
+def _is_dicom(name: str) -> bool:
+    return name.lower().endswith((".dcm", ".dicom"))
 
 
 def _stem(name: str) -> str:

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from study.data.readers.headings import CASE, PERSON, group_rank
 
-_FEW = 10
+# A part of a path with fewer values than this is a class or a source, unless it is spelled like a patient's id.
+FEWEST_PATIENTS = 10
 _MOST_CLASSES = 50
 _CLASS_WORD = re.compile("class|label|grade|stage|type|categor|level|score|rads")
 
@@ -57,7 +58,7 @@ def is_patient_id(name: str) -> bool:
 
 def are_many(values: int, rows: int) -> bool:
     """Whether so many values in so many rows can be patients. Fewer are classes, sources or views."""
-    return values >= _FEW or values**2 > rows
+    return values >= FEWEST_PATIENTS or values**2 > rows
 
 
 def are_ids(images: Counter[str]) -> bool:
@@ -66,7 +67,7 @@ def are_ids(images: Counter[str]) -> bool:
     if sum(map(is_patient_id, images)) > max(count / 2, 1):
         return True
     numbered = [name for name in images if re.search(r"\d", name) and not _CLASS_WORD.search(name.casefold())]
-    if count <= _FEW:
+    if count <= FEWEST_PATIENTS:
         return False
     if len(numbered) < 0.8 * count:
         return count > _MOST_CLASSES and count**2 > images.total() and not any(map(_CLASS_WORD.search, images))

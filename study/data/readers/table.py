@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from study.config.sections import DataSpec
 from study.data.faults import Fault
@@ -161,12 +161,24 @@ def _add_sides(listed: ImageList, links: list[Link], main: list[Link]) -> None:
         return
     cells = (pair for link in links for place in link.table.side_places for pair in link.cells(place))
     sides = _one_each((image, side_of(word)) for image, word in cells)
+    if not sides:
+        sides = _one_each(pair for link in main for pair in _ticked_sides(link))
     lists = [link for link in links if link not in main and link.by == "file" and link.table.side]
     if not sides and len({link.table.side for link in lists}) > 1:
         sides = _one_each((image, link.table.side) for link in lists for image, _ in link.cells(link.place))
     if not sides and not any(row.official for row in listed.entries):
         sides = {**folder_sides([row.image for row in listed.entries])}
     listed.entries = [row._replace(official=row.official or sides.get(row.image)) for row in listed.entries]
+
+
+def _ticked_sides(link: Link) -> Iterator[tuple[str, str]]:
+    """From the one 0/1 column that is called `Train` or `is_test`, if there is one."""
+    sides = {place: side_of(heading.removeprefix("is")) for place, heading in enumerate(link.table.headings)}
+    places = [place for place, side in sides.items() if side]
+    if len(places) == 1 and {meaning(value) for value in link.table.column(places[0])} == {"present", "absent"}:
+        side = str(sides[places[0]])
+        other = "test" if side == "train" else "train"
+        yield from ((image, side if meaning(value) == "present" else other) for image, value in link.cells(places[0]))
 
 
 def _add_sources(listed: ImageList, others: list[Link]) -> None:

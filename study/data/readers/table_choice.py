@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from study.config.sections import DataSpec
 from study.data.readers.columns import Table, open_tables, stated
 from study.data.readers.folders import folder_labels
-from study.data.readers.headings import PERSON, group_rank, plain
+from study.data.readers.headings import PERSON, UNNAMED, group_rank, plain
 from study.data.readers.image_list import side_in
 from study.data.readers.links import Link, link_tables
 from study.data.readers.locator import Locator
@@ -193,7 +193,9 @@ def _require_folders(locator: Locator, tables: list[Table], links: list[Link], b
             is_about_cases = (has_many_labels and table.group_places(None)) or _mentions_images(locator, table)
             if not is_understood and (is_meant or is_about_cases or not classes):
                 raise broken[0] if broken else table.lacks("label" if table.places("image") else "image")
-        elif not classes or (not link.groups and (is_meant or _may_hold_labels(link, classes))):
+        elif not classes or (
+            all(rank == UNNAMED for rank, _ in link.groups) and (is_meant or _may_hold_labels(link, classes))
+        ):
             raise table.lacks("label", link.place)
     if broken and not classes:
         raise broken[0]

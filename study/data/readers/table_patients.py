@@ -47,6 +47,7 @@ def add_patients(listed: ImageList, labelled: list[Link], links: list[Link], fro
         for row in listed.entries
         for name in patients.get(row.image, [""])
     ]
+    listed.patients_are_parts = bool(kinds) and kinds[0].rank >= LESION
     if kinds and not kinds[0].heading:
         note_patient_folders(listed)
 

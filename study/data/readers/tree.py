@@ -22,7 +22,7 @@ _NEVER_IMAGES = (*TABLE_SUFFIXES, ".txt", ".xml", ".json", ".md", ".pdf", ".zip"
 _MASK = re.compile(r"(^|/)(mask|([^/]*[ _-])?masks|segmentations)/|_(mask|segmentation|superpixels)(_\d+)?\.\w+$")
 # These are masks only if there is an image of the same name without the ending, or in another folder.
 _MASK_ENDING = re.compile(r"([ _-](seg|gt|annotation)|[ -](mask|segmentation))\.\w+$")
-_MASK_FOLDER = re.compile(r"(^|/)(([^/]*[ _-])?ground[ _-]?truths?|gt|annotations?|labels|segs?|segmentation)/")
+_MASK_FOLDER = re.compile(r"(^|/)([^/]*(ground[ _-]?truth|mask)s?|gt|annotations?|labels|segs?|segmentation)/")
 _HIDDEN = re.compile(r"(^|/)(\.|~\$|__macosx/|thumbs\.db$|desktop\.ini$)")
 
 
