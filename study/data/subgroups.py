@@ -117,7 +117,7 @@ def _no_such_column(name: str, datasets: Sequence[Dataset]) -> StudyError:
 
 def _holds_ids(name: str, values: pd.Series, cases: pd.DataFrame) -> bool:
     """By the heading, or because few patients share a value. Measurements may all differ too, and are no ids."""
-    if group_rank(name) == PERSON or plain(name) in usual("image"):
+    if group_rank(name) == PERSON or plain(name) in usual("image") or (values == cases["patient"]).mean() > 0.5:
         return True
     distinct, patients = values.nunique(), len(np.unique(patient_numbers(cases)[values.notna()]))
     if distinct <= max(patients / 2, _MOST_CODES):
@@ -151,6 +151,7 @@ def _binned(numbers: pd.Series, patients: pd.Series) -> tuple[list[str], pd.Seri
     spread = np.ptp(np.quantile(of_patients, [0.1, 0.9])) or np.ptp(of_patients) or 1
     power = 10 ** np.floor(np.log10(spread / 8))
     step = max(factor * power for factor in (1, 2, 5) if factor == 1 or factor * power <= spread / 8)
+    step = max(step, 1) if (numbers.dropna() % 1 == 0).all() else step
     quantiles = np.quantile(of_patients, np.arange(1, bins) / bins)
     edges = np.maximum(np.round(quantiles / step), np.floor(of_patients.min() / step) + 1) * step
     texts = list(dict.fromkeys(f"{edge + 0:.12g}" for edge in edges))

@@ -75,7 +75,7 @@ def test_grades_and_numbered_sites_are_not_binned_and_a_skewed_number_still_divi
     )
     assert sizes(data, ["grade"]) == {"grade=1": 100, "grade=2": 100}
     assert list(sizes(data, ["site_id"]).values()) == [10] * 20
-    assert list(sizes(data, ["packs"]).values()) == [180, 20]
+    assert sizes(data, ["packs"]) == {"packs=under 1": 180, "packs=1 or more": 20}
 
 
 @pytest.mark.parametrize(
@@ -85,6 +85,13 @@ def test_grades_and_numbered_sites_are_not_binned_and_a_skewed_number_still_divi
 def test_ids_are_refused(heading, form):
     with pytest.raises(StudyError, match="must not name ids"):
         chosen([heading], dataset(2, **{heading: [form.format(n) for n in range(PATIENTS)]}))
+
+
+def test_the_column_that_gave_the_patients_is_refused_under_any_heading():
+    data = dataset(k=[str(n * n) for n in range(PATIENTS)])
+    data.cases["patient"] = data.cases["column:k"]
+    with pytest.raises(StudyError, match="must not name ids"):
+        chosen(["k"], data)
 
 
 def test_a_measurement_that_differs_for_everyone_is_no_id():
