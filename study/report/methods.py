@@ -20,8 +20,9 @@ _AUGMENTATIONS = ("flip", "vertical_flip", "rotation", "crop", "jitter", "noise"
 # These have sentences of their own, or no effect on the result.
 _TOLD_ELSEWHERE = {"method", "backbone", "weights", "image_size", "protocol", "workers"}
 _INACTIVE = {
-    **dict.fromkeys((*_AUGMENTATIONS, "border", "lung_extraction"), 0),
-    **dict.fromkeys(("crop", "train_fraction", "augment_probability"), 1),
+    **dict.fromkeys((*_AUGMENTATIONS, "border", "lung_extraction", "weight_decay", "ema", "tta"), 0),
+    **dict.fromkeys(("label_smoothing", "class_weights", "hard_fraction"), 0),
+    **dict.fromkeys(("crop", "train_fraction", "augment_probability", "layer_decay"), 1),
     **{"window": "auto", "color": "auto", "filter": "none"},
 }
 
