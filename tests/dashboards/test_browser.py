@@ -76,9 +76,10 @@ def test_no_text_is_cut_off_by_its_figure_or_the_window(page, folder):
 def test_a_click_sorts_a_table_by_value(page, folder, heading, column):
     page.goto((folder.path / "report.html").as_uri())
     for descending in (False, True):
-        page.locator("#summary").get_by_role("button", name=heading).click()
-        values = [float(text.split()[0]) for text in page.locator(f"#summary td:nth-child({column})").all_inner_texts()]
-        assert len(values) == 10 and values == sorted(values, reverse=descending)
+        page.locator("#summary").get_by_role("button", name=heading, exact=True).click()
+        texts = page.locator(f"#summary td:nth-child({column})").all_inner_texts()
+        values = [float(text.split()[0]) for text in texts if text]  # The majority class has no image size.
+        assert len(texts) == 11 and len(values) >= 10 and values == sorted(values, reverse=descending)
 
 
 def test_the_index_leads_to_the_gallery_and_the_report(page, folder):
@@ -112,7 +113,7 @@ def test_the_link_of_study_ui_lands_on_the_runs_and_the_report_works_there(page,
             report.locator(".answer").wait_for()
             page.screenshot(path=tmp_path / "report.png")
             report.locator("#summary").get_by_role("button", name="method").click()
-            expect(report.locator("#summary td:first-child")).to_have_text(["auxcnn", "classifier"])
+            expect(report.locator("#summary td:first-child")).to_have_text(["auxcnn", "classifier", "majority class"])
             assert report.locator("figure > svg").count() >= 4
         finally:
             server.terminate()
