@@ -76,7 +76,7 @@ def test_no_text_is_cut_off_by_its_figure_or_the_window(page, folder):
 def test_a_click_sorts_a_table_by_value(page, folder, heading, column):
     page.goto((folder.path / "report.html").as_uri())
     for descending in (False, True):
-        page.locator("#summary").get_by_role("button", name=heading, exact=True).click()
+        page.locator("#summary").get_by_role("button", name=heading).first.click()
         texts = page.locator(f"#summary td:nth-child({column})").all_inner_texts()
         values = [float(text.split()[0]) for text in texts if text]  # The majority class has no image size.
         assert len(texts) == 11 and len(values) >= 10 and values == sorted(values, reverse=descending)
