@@ -111,15 +111,17 @@ class PatientBootstrap:
         for repeat, scored in trials.items():
             passes[repeat // folds].append(scored)
         values: list[dict[str, float]] = []
-        influence: dict[tuple[str, ...], np.ndarray] = defaultdict(lambda: np.zeros(1))
+        influence: dict[tuple[str, ...], np.ndarray] = {}
         for parts in passes.values():
             values.append({})
             for family in measurer.families(Scored.joined(parts)):
                 values[-1] |= family.values()
                 with np.errstate(invalid="ignore", divide="ignore"):
-                    own = self._by_group(family.measures.influences()[: len(family.names)], family.cases)
-                    key = tuple(family.names)
-                    influence[key] = influence[key] + own * (len(parts) / len(trials))
+                    by_case = family.measures.influences()[: len(family.names)] * (len(parts) / len(trials))
+                    if (key := tuple(family.names)) in influence:
+                        influence[key] += self._by_group(by_case, family.cases)
+                    else:
+                        influence[key] = self._by_group(by_case, family.cases)
         names = [name for family in influence for name in family]
         by_trial = values if folds == 1 else list(map(measurer.by_name, trials.values()))
         return Scores(

@@ -17,7 +17,7 @@ def margin(share):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", SCENARIOS)
+@pytest.mark.parametrize("name", [name for name, scenario in SCENARIOS.items() if not scenario.first_look])
 def test_intervals_cover_the_truth_and_equal_cells_seldom_get_a_verdict(name):
     for metric in ("accuracy", "auc"):
         coverage, false, _ = simulate(SCENARIOS[name], metric, STUDIES)

@@ -7,6 +7,8 @@ import pytest
 from mlflow import MlflowClient
 
 from study import Study, StudyError
+from study.analysis.clinical import patient_codes
+from study.analysis.trials import TrialReader
 from study.runner.clean import clean
 from study.runner.status import status_of
 from study.search.cell_search import candidates, cell_searches, is_complete
@@ -93,6 +95,18 @@ def test_a_weak_trial_is_stopped_and_is_no_candidate(tmp_path, images):
     (candidate,) = candidates(arms, journal, study.planner())
     assert candidate.settings.config.lr == strong.fit.params["lr"]
     assert journal.attempts[0].steps == strong.fit.steps  # Read from the record, as for any cached fit.
+
+
+def test_proposals_are_ranked_by_patient_if_the_study_selects_so(tmp_path, images):
+    data = {"name": str(images), "patient_pattern": r"(\w+/\D*\d*)\d\.png"}
+    study = load(tmp_path, data, {"lr": LR}, select="patient_mcc")
+    proposer, _ = open_proposer(study)
+    proposal = proposer.ask()
+    train_fits(study.folder.output.store, [proposal.fit], "cpu", threads=1)
+    proposer.tell(proposal)
+    patients = patient_codes(study.planner().datasets[None].cases["patient"])
+    result = TrialReader(study.folder.output.store, proposal.plan, patients).read_fit(proposal.plan.trials[0])
+    assert Journal.load(study.folder).attempts[0].value == result.metrics["val_patient_mcc"]
 
 
 def test_an_arm_with_nothing_to_search_is_its_own_candidate(tmp_path, images):

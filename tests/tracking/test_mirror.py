@@ -48,7 +48,10 @@ def test_cells_carry_the_summary_and_the_study_its_tables(mirrored, finished):
     for row in pd.read_parquet(finished.folder / "summary.parquet").itertuples():
         found = metrics[row.cell]
         assert (found["n"], found["test_f1_mean"], found["test_f1_sd"]) == (2, row.test_f1_mean, row.test_f1_sd)
-    assert {"summary.csv", "summary.tex"} <= {file.path for file in client.list_artifacts(*levels["study"])}
+        assert (found["test_f1_low"], found["test_f1_high"]) == (row.test_f1_low, row.test_f1_high)
+    assert {"summary.csv", "summary.tex", "evaluation.csv"} <= {
+        file.path for file in client.list_artifacts(*levels["study"])
+    }
 
 
 def test_mlflow_gets_no_pixels_file_names_or_patient_ids_by_default(finished):
