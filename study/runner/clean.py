@@ -46,7 +46,7 @@ def clean(
         runs = [run for folder in folders for run in earlier_runs(folder.path)] if drop_earlier else []
         found = {Unused("earlier runs", str(run.relative_to(output.path)), _size(run)): run for run in runs}
         dropped = {entry: run for entry, run in found.items() if agreed is None or entry in agreed}
-        entries = _unused_entries(output, set(_referred_to(output, folders, dropped.values())))
+        entries = _unused_entries(output, set(_referred_to(output, folders, dropped.values(), drop_earlier)))
         entries = [(entry, files) for entry, files in entries if agreed is None or entry in agreed]
         unused = [*dropped, *(entry for entry, _ in entries)]
         # The cache holds patient ids and features of data that may no longer be in use. It is made again when needed.
@@ -100,12 +100,15 @@ def _unused_entries(output: Output, wanted: set[str]) -> list[tuple[Unused, File
     ]
 
 
-def _referred_to(output: Output, folders: list[StudyFolder], dropped: Collection[Path]) -> Iterator[str]:
+def _referred_to(
+    output: Output, folders: list[StudyFolder], dropped: Collection[Path], drop_earlier: bool
+) -> Iterator[str]:
     for folder in folders:
         plans = [Plan.load(folder, name) for name in (PLAN, SEARCH_PLAN) if (folder.path / name).exists()]
         plans += (_earlier_plan(folder, run) for run in earlier_runs(folder.path) if run not in dropped)
         yield from (key for plan in plans for key in plan.needs)
-        yield from (attempt.fit for attempt in Journal.load(folder).attempts)
+        journal = Journal.load(folder)
+        yield from (attempt.fit for attempt in journal.attempts + ([] if drop_earlier else journal.earlier))
     for file in output.tuned.glob("*.json"):
         yield from json.loads(file.read_bytes())
 

@@ -64,6 +64,15 @@ def test_other_settings_keep_the_earlier_results_and_their_fits(run):
     assert not (folder.path / "earlier").exists() and folder.output.store.keys("records").isdisjoint(first.plan.fits)
 
 
+def test_clean_keeps_the_proposals_of_an_earlier_search(run):
+    search = {"search": {"space": {"lr": {"low": 1e-4, "high": 1e-1}}, "trials": 2, "confirm": 1, "stop_early": False}}
+    run(**search)
+    output = run(epochs=2, **search).folder.output
+    assert not [entry for entry in clean(output, dry_run=False) if entry.kind == "records"]
+    clean(output, dry_run=False, drop_earlier=True)
+    assert len(output.store.keys("records")) == 2
+
+
 def test_adding_trials_keeps_no_copy_but_another_analysis_does(run):
     folder = run().folder
     run(repeats=2, lr=[0.001, 0.01], description="More")
