@@ -75,9 +75,6 @@ class Proposer:
         for attempt in attempts:
             is_retried = attempt.status == "failed" and attempt.number < search.budget
             study.add_trial(trial_of(attempt.reopened() if is_retried else attempt, spec.search.space))
-        # With the first seed again, a resumed search would repeat its first proposals.
-        seed = (spec.seed + 1_000_003 * len(study.trials)) % 2**32
-        study.sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed)
         return study
 
     def ask(self) -> Proposal | None:
@@ -90,7 +87,11 @@ class Proposer:
             if not unspent:
                 return None
             search = min(unspent, key=lambda search: asked[search.id])
-        trial = self._studies[search.id].ask()
+        study = self._studies[search.id]
+        trial = study.ask()
+        # Each trial has its own seed, so that a resumed search proposes what an undisturbed one would.
+        seed = (self._planner.spec.seed + 1_000_003 * trial.number) % 2**32
+        study.sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed)
 
         def choose(name: str, dimension: Range | list[Any], is_whole: bool) -> Any:
             if not isinstance(dimension, Range):

@@ -16,6 +16,7 @@ from study.plan.plan import Plan
 from study.report.write import rebuild_results
 from study.runner.clean import clean
 from study.runner.status import status_of
+from study.search.journal import Journal
 from study.store.output import Output
 from study.store.result_files import earlier_runs
 from tests.store.local_runs import contents, write_small_study
@@ -71,6 +72,16 @@ def test_clean_keeps_the_proposals_of_an_earlier_search(run):
     assert not [entry for entry in clean(output, dry_run=False) if entry.kind == "records"]
     clean(output, dry_run=False, drop_earlier=True)
     assert len(output.store.keys("records")) == 2
+
+
+def test_a_search_in_two_parts_proposes_what_one_in_one_part_does(run, tmp_path):
+    def proposals(trials):
+        folder = run(search={"space": {"lr": {"low": 1e-4, "high": 1e-1}}, "trials": trials, "confirm": 1}).folder
+        return [attempt.params for attempt in Journal.load(folder).attempts]
+
+    whole = proposals(2)
+    shutil.rmtree(tmp_path / "runs/s")
+    assert proposals(1) == whole[:1] and proposals(2) == whole and whole[0] != whole[1]
 
 
 def test_adding_trials_keeps_no_copy_but_another_analysis_does(run):
