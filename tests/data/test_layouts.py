@@ -121,6 +121,17 @@ def test_a_test_sets_only_folder_is_no_class(tmp_path):
     assert [row.label for row in found.entries] == ["a", "b"] and "unlabelled" in {f.kind for f in found.findings}
 
 
+def test_a_further_set_beside_the_published_ones_is_no_class(tmp_path):
+    write_files(tmp_path, [f"{side}/{c}/1.png" for side in ("auto_test", "test", "train") for c in "ab"])
+    assert [row[1:] for row in rows(tmp_path, "official")] == [(c, s) for s in ("test", "test", "train") for c in "ab"]
+
+
+def test_images_to_predict_are_no_class(tmp_path):
+    write_files(tmp_path, ["no/1.png", "pred/1.png", "yes/1.png"])
+    assert [label for _, label in rows(tmp_path)] == ["no", "yes"]
+    assert len(rows(tmp_path, classes=["no", "pred", "yes"])) == 3
+
+
 def test_folders_of_masks_under_any_name(tmp_path):
     write_files(tmp_path, ["a/1.png", "b/2.png", "ManualMask/left/1.png", "rightMask/2.png"])
     assert rows(tmp_path) == [("a/1.png", "a"), ("b/2.png", "b")]

@@ -120,6 +120,7 @@ TOGETHER = {
     "unknown views in front": lambda p, n: f"{{c}}/{['clinic', 'derm'][n]}_{p:03}.jpg" if n < 2 else None,
     "unknown views as folders": lambda p, n: f"{['wide', 'near'][n]}/{p:03}.jpg" if n < 2 else None,
     "a few slices' numbers first": lambda p, n: f"{{c}}/{26 + n} ({p}).jpg",
+    "Kather 2016": lambda p, n: f"{{m}}/{hexed(p, n, length=4)}_CRC-Prim-HE-{p + 1:02}_{n:03}.tif_Row_1_Col_151.tif",
     "UUID folders": lambda p, n: f"{uuid.UUID(hexed(p))}/{uuid.UUID(hexed(p, n))}.png",
 }
 # Each gives the path of image n, in one of two classes that both count from one.

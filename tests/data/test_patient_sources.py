@@ -86,6 +86,20 @@ def test_a_patient_in_the_path_widens_a_tables_lesions():
     assert groups(each("a/{p}_{n}.png"), lesions, are_parts=True) == PEOPLE
 
 
+def test_a_part_that_holds_most_of_a_class_widens_no_clips():
+    paths = [f"a/{max(n // 2, 30)}_{n}.png" for n in range(84)]
+    clips = [f"V{n // 2}" for n in range(84)]
+    assert groups(paths, clips, are_parts=True) == [n // 2 for n in range(84)]
+
+
+def test_a_name_stands_in_for_an_empty_dicom_id(tmp_path):
+    for seed, name in enumerate(["Abe^Kim", "Ito^Lee", "Abe^Kim", "^", "^"]):
+        write_dicom(
+            tmp_path / "data" / "ab"[seed // 2 > 0] / f"{seed}.dcm", texture(seed), PatientID="", PatientName=name
+        )
+    assert load(tmp_path / "data").cases["group"].tolist() == [0, 1, 0, 2, 3]
+
+
 def test_the_paths_are_read_again_only_if_they_or_the_study_change(tmp_path, monkeypatch):
     root = write_images(tmp_path / "data", each("{c}/{p}_{n}.png"))
     cold = load(root)

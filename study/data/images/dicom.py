@@ -42,7 +42,10 @@ def decode_dicom(file: BinaryIO) -> Raster:
     scan = pydicom.dcmread(file, force=True)
     if not any(name in scan for name in _PIXELS):
         raise ImageError(_NO_PIXELS)
-    return replace(_raster(scan), ids=DicomIds(*(str(scan.get(name) or "").strip() for name in _IDS)))
+    patient, *others = (str(scan.get(name) or "").strip() for name in _IDS)
+    # Some anonymisers empty the id, and keep a pseudonym as the name.
+    patient = patient or str(scan.get("PatientName") or "").strip("^ ")
+    return replace(_raster(scan), ids=DicomIds(patient, *others))
 
 
 def _is_other_object(header: pydicom.FileDataset) -> bool:

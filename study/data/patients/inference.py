@@ -22,7 +22,7 @@ _UNIQUE_LENGTH = 8
 _YEAR_FOLDER = r"(?:199|20[0-3])\d/"
 # Sources and classes are numbered from 0 or 1. A few larger numbers are slices, as in `27 (19)` and `28 (19)`.
 _SLICE_NUMBER = r"^[1-9]\d\d?[-_ (]+"
-_SET_OR_SITE = r"(test|val|(?:site|hospital|cent(?:er|re)|source)[-_ ]?[^\W_]+)"
+_OWN_COUNTER = r"(test|val|(?:site|hospital|cent(?:er|re)|source|clip|vid(?:eo)?|volume|slide)[-_ ]?[^\W_]+)"
 _SPELLINGS = {
     "patient": "a part that is spelled like a patient's id",
     "word": "a repeated word",
@@ -204,8 +204,8 @@ def _keeps_its_label(level: pd.DataFrame) -> bool:
 
     This tells `derm_003` and `clinic_003` from two sources' third images, whatever the words are.
     """
-    # Published sets and sites may each number their classes in the same order, so only repeats within one count.
-    keys = level["value"] + " " + level["path"].str.extract(_SET_OR_SITE, expand=False).fillna("")
+    # Sets, sites and clips may each number their classes in the same order, so only repeats within one count.
+    keys = level["value"] + " " + level["path"].str.extract(_OWN_COUNTER, expand=False).fillna("")
     labels = level["label"][is_shared(keys)]
     differing = (labels != labels.groupby(keys).transform("first")).sum()
     by_chance = (len(labels) - keys[labels.index].nunique()) * (1 - (labels.value_counts(normalize=True) ** 2).sum())

@@ -56,11 +56,12 @@ _KINDS: dict[str, Kind] = {
     "folder": "batch",
     "code": "code",
     "run": "code",
+    "hex": "code",
     "word": "word",
 }
 _NAME = re.compile(r"[^/]+/?")
 _LONG = re.compile(r"(?:\D*\d){5}|(?=.*\d)[a-f\d]{8}")
-_HEX = re.compile(r"[a-f\d]{6,}")
+_HEX = re.compile(r"(?P<hex>[a-f\d]{3,})(?![^\W_]|-[a-f\d]{4}-)")
 _NUMBER_SLOT = 1000
 # Hashes of four characters or more have no shape as common as this.
 _COMMON_SHAPE = 0.05
@@ -122,13 +123,7 @@ class _Cutter:
         spellings = sorted(("[-_ ]?".join(words) for words in numbered), key=len, reverse=True)
         self._numbered_class = re.compile(rf"{START}(?:{'|'.join(spellings) or '(?!)'}){END}")
         shapes = Counter(map(_shape, {run for name in names for run in _RUN.findall(name)}))
-        files = [name for name in names if not name.endswith("/")]
-        # In `e0001a` beside `e00019`, the last letter is a digit and no view.
-        self._are_hex = (
-            len(set(map(len, files))) == 1
-            and all(map(_HEX.fullmatch, files))
-            and 0 < sum(name[-1].isalpha() for name in files) < len(files) / 2
-        )
+        self._start_in_hex = _start_in_hex([name for name in names if not name.endswith("/")])
         common = max(3, _COMMON_SHAPE * shapes.total())
         self._shapes = {shape for shape, count in shapes.items() if count >= common}
 
@@ -137,15 +132,13 @@ class _Cutter:
         bare = name.removesuffix("/")
         if bare != name and (side_of(bare) or (bare in self._ignored and not bare.isdigit())):
             return []
-        if bare == name and self._are_hex:
-            return [Part(name, "long", name, name, 0)]
         parts = []
         for match in self._matches(self._numbered_class.sub(lambda found: " " * len(found[0]), name)):
             group = match.lastgroup or "word"
             text, kind, start = match[group], _KINDS[group], match.start()
             if kind == "code" and _LONG.match(text):
                 kind = "long"
-            if kind == "code" and (initials := _INITIALS.fullmatch(text)):
+            if kind == "code" and group != "hex" and (initials := _INITIALS.fullmatch(text)):
                 parts.append(Part(initials[1], "word", initials[1], name, start))
             parts.append(Part(text if kind == "word" else _value(text), kind, text, name, start))
         return [
@@ -154,11 +147,21 @@ class _Cutter:
 
     def _matches(self, name: str) -> Iterator[re.Match[str]]:
         """Letters and digits that run on are one code, as a hash is, unless many have their shape, as `s02v1` may."""
-        for match in _PART.finditer(name):
+        first = _HEX.match(name) if self._start_in_hex and not name.endswith("/") else None
+        if first:
+            yield first
+        for match in _PART.finditer(name, first.end() if first else 0):
             if match.lastgroup == "run" and _shape(match[0]) in self._shapes:
                 yield from _RUN_PART.finditer(name, *match.span())
             else:
                 yield match
+
+
+def _start_in_hex(names: list[str]) -> bool:
+    """Whether the names start with a hexadecimal number. In `e0001a` beside `e00019`, the `a` is no view."""
+    starts = [found[0] for name in names if (found := _HEX.match(name))]
+    last_letters = {start[-1] for start in starts if start[-1].isalpha()}
+    return len(starts) > 0.9 * len(names) and len(last_letters) > 4 and any(start[-1].isdigit() for start in starts)
 
 
 def _shape(text: str) -> str:

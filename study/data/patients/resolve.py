@@ -63,7 +63,8 @@ def find_patients(images: pd.DataFrame, survey: Survey, spec: DataSpec, layout: 
     guessed = inferred.fillna(hints["folder"])
     ids = _names(people, written, guessed, issued)
     # A table's column may hold lesions or studies. The paths then widen its groups, and leave its ids as they are.
-    wider = hints["patient"].where(_is_wider(hints, stated[0].fillna(issued), layout.patients_are_parts))
+    is_likelier = hints["spelled"] | (layout.patients_are_parts & ~_holds_most(hints["patient"], images["label"]))
+    wider = hints["patient"].where(_is_wider(hints["patient"], stated[0].fillna(issued), is_likelier))
     unknown = ids.isna()
     links = [wider, hints["whole"].where(unknown), hints["namesake"].where(unknown)]
     related = joined(people, *links)
@@ -151,10 +152,16 @@ def _is_needed(hints: pd.DataFrame, listed: pd.Series, issued: pd.Series) -> pd.
     return has_gap | (listed.isna() & (hints["spelled"] | (not cuts_across)))
 
 
-def _is_wider(hints: pd.DataFrame, stated: pd.Series, are_parts: bool) -> pd.Series:
+def _is_wider(guess: pd.Series, stated: pd.Series, is_likelier: pd.Series) -> pd.Series:
     """Whether a guess holds whole stated ids and is likelier the patient than they are, or they join nothing."""
-    holds_whole_ids = (distinct(hints["patient"], stated) > 1).mean() < _STRAYS
-    return ((hints["spelled"] | are_parts) & holds_whole_ids) | (not is_shared(stated).any())
+    holds_whole_ids = (distinct(guess, stated) > 1).mean() < _STRAYS
+    return (is_likelier & holds_whole_ids) | (not is_shared(stated).any())
+
+
+def _holds_most(guess: pd.Series, labels: pd.Series) -> pd.Series:
+    """Whether a guess has over half of a class, as a source may and a patient seldom does."""
+    share = labels.groupby([guess, labels]).transform("size") / labels.map(labels.value_counts())
+    return guess.isin(guess[share > 0.5])
 
 
 def _names(people: np.ndarray, *choices: pd.Series) -> pd.Series:

@@ -29,7 +29,7 @@ from study.data.readers.tree import IMAGE_SUFFIXES
 from study.errors import StudyError
 
 _UNKNOWN = BLANKS | {"unknown", "none"}
-_ID = re.compile(r"[^\W\d]+[-_ ]?\d{3,}|[^\W\d]{1,3}[-_]?\d+|0\d{3,}")
+_ID = re.compile(r"[^\W\d]+[-_ ]?\d{3,}|[^\W\d]{1,3}[-_]?\d+|0\d{3,}|\d{5,}")
 
 
 @dataclass(eq=False)

@@ -18,6 +18,7 @@ _FILLERS = {"images", "image", "imgs", "img"}
 _PART = re.compile(r"(.*[ _-])?(images?|imgs?|part|batch|fold|chunk|subset|archive|shard)[ _-]?\d+", re.IGNORECASE)
 _SITE = re.compile(r"(site|hospital|cent(er|re)|clinic|scanner)([ _-]\w+|\d+)", re.IGNORECASE)
 _VERSION = re.compile(r"orig|aug(?!ust)|(pre)?processed|raw|segmented|.*[ _-]sets$", re.IGNORECASE)
+_NO_CLASS = re.compile(r"pred(ict(ions?)?)?|unlabell?ed", re.IGNORECASE)
 _HEALTHY = re.compile(r"(class[ _-]?)?0|normal|benign|healthy|neg(ative)?|no|non?[ _-].*", re.IGNORECASE)
 # What a level of folders may hold, other than classes.
 _PATIENTS, _SITES, _VIEWS = "patients", "sites", "views, zooms or visits"
@@ -32,6 +33,11 @@ def read_folders(tree: Tree, files: list[str], spec: DataSpec) -> ImageList | No
     if not tree.images:
         return None
     listed = _by_folders(tree.root, tree.images, [*spec.rename, *(spec.classes or ())])
+    if not spec.classes:
+        count = len(listed.entries)
+        listed.entries = [row for row in listed.entries if not _NO_CLASS.fullmatch(row.label)]
+        count -= len(listed.entries)
+        listed.note("unlabelled", count, f"Images in a folder such as `pred` or `unlabelled`, left out: {count:,}.")
     unlabelled = [row for row in listed.entries if not row.label and row.official]
     if {row.official for row in listed.entries if row.label} - {None} and {r.official for r in unlabelled} == {"test"}:
         # A competition withholds its test set's labels.
@@ -58,7 +64,7 @@ def folder_labels(root: Path, images: list[str]) -> dict[str, Row]:
 
 def folder_sides(images: list[str]) -> dict[str, str]:
     """Each image's published set by its folders, if they give two sets or more."""
-    sides = _sides({part for image in images for part in image.split("/")[:-1]})
+    sides = _sides(folder.split("/") for folder in {image.rpartition("/")[0] for image in images})
     found = {image: sides[part] for image in images for part in image.split("/")[:-1] if part in sides}
     return found if len(set(found.values())) > 1 else {}
 
@@ -77,7 +83,7 @@ def note_patient_folders(listed: ImageList) -> None:
 def _by_folders(root: Path, every_image: list[str], stated: list[str]) -> ImageList:
     images = _without_second_copy(root, every_image)
     folders = {folder: folder.split("/") for folder in dict.fromkeys(image.rpartition("/")[0] for image in images)}
-    sides = _sides({part for parts in folders.values() for part in parts})
+    sides = _sides(folders.values())
     paths = _unwrapped({f: [p for p in parts if is_telling(p) and p not in sides] for f, parts in folders.items()})
     paths = _without_unlabelled(paths, [f for f, parts in folders.items() if "test" in map(sides.get, parts)])
     outer = {parts[0] for parts in paths.values() if parts}
@@ -105,17 +111,22 @@ def _by_folders(root: Path, every_image: list[str], stated: list[str]) -> ImageL
     return listed
 
 
-def _sides(names: set[str]) -> dict[str, str]:
-    """The folders of published sets: `test`, `test_images`, or `seg_test` beside `seg_train`."""
-    alike: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
-    for name in names:
-        if side := side_in(name):
-            alike[tuple(word.lower() for word in words(name) if is_telling(word))][name] = side
-    found = {name: side for name in names if (side := side_of(name))}
-    for rest, sides in alike.items():
-        if not rest or len(set(sides.values())) > 1:
-            found |= sides
-    return found
+def _sides(folders: Iterable[list[str]]) -> dict[str, str]:
+    """The folders of published sets: `test`, `test_images`, or `seg_test` beside `seg_train` or `train`."""
+    siblings: dict[tuple[str, ...], set[str]] = defaultdict(set)
+    for parts in folders:
+        for depth, name in enumerate(parts):
+            siblings[tuple(parts[:depth])].add(name)
+    sides = {name: side for name in set().union(*siblings.values()) if (side := side_of(name) or side_in(name))}
+    alike: dict[tuple[str, ...], set[str]] = defaultdict(set)
+    for name in sides:
+        rest = (word.lower() for word in words(name) if is_telling(word) and word.lower() != "cases")
+        alike[() if side_of(name) else tuple(rest)].add(name)
+    found = set(alike[()])
+    for names in (*alike.values(), *(names & sides.keys() for names in siblings.values())):
+        if len({sides[name] for name in names}) > 1:
+            found |= names
+    return {name: sides[name] for name in found}
 
 
 def _unwrapped(paths: Paths) -> Paths:
