@@ -121,6 +121,7 @@ TOGETHER = {
     "unknown views as folders": lambda p, n: f"{['wide', 'near'][n]}/{p:03}.jpg" if n < 2 else None,
     "a few slices' numbers first": lambda p, n: f"{{c}}/{26 + n} ({p}).jpg",
     "Kather 2016": lambda p, n: f"{{m}}/{hexed(p, n, length=4)}_CRC-Prim-HE-{p + 1:02}_{n:03}.tif_Row_1_Col_151.tif",
+    "the grade in front": lambda p, n: f"{{c}}/{(p + n) % 5}_{p + 100}_{n}.png",
     "UUID folders": lambda p, n: f"{uuid.UUID(hexed(p))}/{uuid.UUID(hexed(p, n))}.png",
 }
 # Each gives the path of image n, in one of two classes that both count from one.
@@ -231,7 +232,9 @@ def test_classes_that_are_merged_by_renaming_are_no_patients():
     assert groups(paths, ["a"] * 70 + ["b"] * 70, rename=rename) == list(range(140))
 
 
-@pytest.mark.parametrize("name", ["MIAS", "views that run on", "unknown views in front", "own number, then a code"])
+@pytest.mark.parametrize(
+    "name", ["MIAS", "views that run on", "unknown views in front", "own number, then a code", "the grade in front"]
+)
 def test_the_few_patients_with_a_second_image_stay_together(name):
     paths, labels, patients = dataset(lambda p, n: TOGETHER[name](p, n) if n <= (p % 29 == 3) else None, people=200)
     assert groups(paths, labels) == patients

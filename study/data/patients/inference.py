@@ -195,7 +195,9 @@ def _is_repeated(level: pd.DataFrame) -> pd.Series:
     places = pd.Series(folders, level.index, dtype="str") + uncounted
     in_one_place = is_shared(values, places.map({p: without_occasions(p) for p in places.unique()}), level["label"])
     with_other_endings = ~level["last"] & (distinct(_after(level), values, before) > 1)
-    is_telling = level["sided"] | (~level["last"] & is_id) | (level["last"] & _keeps_its_label(level[level["last"]]))
+    is_telling = level["sided"] | (~level["last"] & is_id)
+    for _, alike in level.groupby("last"):
+        is_telling[alike.index] |= _keeps_its_label(alike)
     return in_one_place | with_other_endings | (is_telling & is_shared(values))
 
 
