@@ -1,6 +1,5 @@
 """Tells the user which nodes a cluster has, and why none can train. It ends a run that would wait for ever."""
 
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ from study.execution import nodes
 from study.execution.messages import Hardware, Notice, Refusal, Waiting
 from study.execution.ray_private import Launches, autoscaler_launches
 from study.execution.resources import Node, Request, describe
+from study.store.locks import repeating
 
 PATIENCE_MINUTES = 30
 _STRAGGLER_SECONDS = 180
@@ -46,7 +46,6 @@ def await_workers(tell: Callable[[Notice], None]) -> None:
 
 @contextmanager
 def watching_nodes(cluster: Growing, tell: Callable[[Notice], None]) -> Iterator[None]:
-    ended = threading.Event()
     last_had_worker = time.monotonic()
 
     def look() -> None:
@@ -61,18 +60,9 @@ def watching_nodes(cluster: Growing, tell: Callable[[Notice], None]) -> Iterator
         else:
             tell(_no_worker(last_had_worker))
 
-    def keep_looking() -> None:
-        while not ended.wait(_POLL_SECONDS):
-            look()
-
     look()
-    thread = threading.Thread(target=keep_looking, daemon=True)
-    thread.start()
-    try:
+    with repeating(look, _POLL_SECONDS):
         yield
-    finally:
-        ended.set()
-        thread.join()
 
 
 def _no_worker(since: float) -> Waiting | Refusal:
