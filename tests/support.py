@@ -67,7 +67,7 @@ def train_here(study):
     replace_plan(planned)
     for key in planned.plan.fits:
         ensure_fit(planned, key, "cpu", threads=1)
-    for job in planned.missing_evaluations():
+    for job in planned.plan.missing_evaluations(study.output.store):
         evaluate(study.output.store, job, "cpu", threads=1)
     results = collect_results(planned.folder, planned.plan)
     write_results(planned.folder, results)

@@ -96,7 +96,11 @@ def _create_rule(groups: list[dict[str, Any]], config: Training) -> torch.optim.
             rule = torch.optim.Adam if config.optimizer == "adam" else torch.optim.AdamW
             return rule(groups, betas=(config.beta1, 0.999), fused=True, capturable=cuda)
         case "sgd":
-            return torch.optim.SGD(groups, momentum=config.beta1, fused=True)
+            sgd = torch.optim.SGD(groups, momentum=config.beta1, fused=True)
+            # The fused kernel would leave these uninitialised if fp16 skipped the first step.
+            for weight in (weight for group in groups for weight in group["params"]):
+                sgd.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
+            return sgd
         case "rmsprop":
             return torch.optim.RMSprop(groups, capturable=cuda)
         case "adagrad":

@@ -86,7 +86,10 @@ def _of_cohorts(plan: Plan, names: Iterable[str]) -> dict[str, str]:
     for name in names:
         data = plan.cohorts[name].data
         own = _shortcuts(data)
-        if any(finding.kind == "no_patient" for finding in data.findings):
+        findings = {finding.kind: finding for finding in data.findings}
+        if coinciding := findings.get("cohort_ids_coincide"):
+            own["patients may overlap"] = coinciding.message
+        if "no_patient" in findings:
             own["patient ids missing"] = "Patient ids are missing, so the intervals may be too narrow."
         found |= {f"{name}: {mark}": f"In the cohort {name}: {sentence}" for mark, sentence in own.items()}
     return found

@@ -21,25 +21,29 @@ def load_cohort(spec: CohortSpec, root: Path, study: Dataset, pretrainings: Sequ
     cohort = replace(cohort, pixels={view: cohort.pixels[fixed] for view, fixed in views.items()})
     cohort = _with_classes_of(study.summary, cohort)
 
-    is_shared = np.zeros(len(cohort.cases), bool)
-    without_plain_ids = replace(cohort, stated_ids=cohort.stated_ids.assign(patient=None).astype({"patient": "str"}))
-    for seen in (study, *pretrainings):
-        is_shared |= find_overlap(without_plain_ids, seen, cache)[0]
+    found = [
+        find_overlap(_without_table_ids(cohort), _without_table_ids(seen), cache) for seen in (study, *pretrainings)
+    ]
+    is_shared, by_chance = np.any(found, axis=0)
     if spec.shared_ids:
         is_shared |= _of_same_ids(cohort, study)
     if is_shared.all():
         raise StudyError("all its images are copies of the study's, or are of its patients, so it is not external.")
-    message = (
-        "Images that copy one of the study's or are of its patients, left out: {:,}. "
-        + (
-            "Patient ids were compared."
-            if spec.shared_ids
-            else "A table's ids are compared only with shared_ids: true."
+    ids = "Patient ids were compared." if spec.shared_ids else "A table's ids are compared only with shared_ids: true."
+    message = f"Images that copy one of the study's or are of its patients, left out: {is_shared.sum():,}. {ids}"
+    findings = [Finding("cohort_overlap", "note", message, int(is_shared.sum()))]
+    if coinciding := int((by_chance & ~is_shared).sum()):
+        message = (
+            f"{coinciding:,} images have a plain DICOM patient id that the study has too. They are kept, since both "
+            "datasets seem to number their own patients; if these are the same people, give shared_ids: true."
         )
-    ).format(is_shared.sum())
+        findings.append(Finding("cohort_ids_coincide", "note", message, coinciding))
     cohort = select_cases(cohort, ~is_shared, cache)
-    findings = (Finding("cohort_overlap", "note", message, int(is_shared.sum())), *cohort.summary.findings)
-    return replace(cohort, summary=replace(cohort.summary, findings=findings))
+    return replace(cohort, summary=replace(cohort.summary, findings=(*findings, *cohort.summary.findings)))
+
+
+def _without_table_ids(dataset: Dataset) -> Dataset:
+    return replace(dataset, stated_ids=dataset.stated_ids.assign(patient=None).astype({"patient": "str"}))
 
 
 def _with_classes_of(study: DataSummary, cohort: Dataset) -> Dataset:
@@ -58,7 +62,10 @@ def _with_classes_of(study: DataSummary, cohort: Dataset) -> Dataset:
     labels = cohort.labels[:, order] if study.multilabel else np.argsort(order)[cohort.labels]
     counts = {name: own.counts[own.classes[index]] for name, index in zip(study.classes, order, strict=True)}
     summary = replace(own, classes=study.classes, positive=study.positive, counts=counts)
-    return replace(cohort, summary=summary, labels=labels.astype(cohort.labels.dtype))
+    spelled = dict(zip(theirs, study.classes, strict=True))
+    names = cohort.cases["label"].map(lambda text: "|".join(spelled.get(n.casefold(), n) for n in text.split("|")))
+    cases = cohort.cases.assign(label=names)
+    return replace(cohort, summary=summary, cases=cases, labels=labels.astype(cohort.labels.dtype))
 
 
 def _of_same_ids(cohort: Dataset, study: Dataset) -> np.ndarray:

@@ -20,9 +20,10 @@ from study.errors import StudyError
 from study.execution import ssh_main
 from study.execution.ray_private import CLUSTER_LAUNCHER
 from study.execution.shipping import copy_code
-from study.store.output import DEFAULT_OUT
+from study.store.output import DEFAULT_OUT, Output
+from study.store.result_files import withdraw_results
+from study.store.sources import CLUSTER_JOBS, job_name
 
-_JOBS = "medsweep-jobs"
 # Tells the head's lines from the launcher's.
 _MARK = "@medsweep@"
 
@@ -33,16 +34,18 @@ def submit(cluster: str, study: str, settings: list[str], options: list[str]) ->
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         job = _gather(scratch / "up", study, settings, options)
-        _launcher("rsync-up", cluster, f"{scratch / 'up'}/", f"{_JOBS}/")
+        _launcher("rsync-up", cluster, f"{scratch / 'up'}/", f"{CLUSTER_JOBS}/")
         try:
-            _on_head(cluster, [ssh_main.__name__, "follow", f"{_JOBS}/{job}", cluster])
+            _on_head(cluster, [ssh_main.__name__, "follow", f"{CLUSTER_JOBS}/{job}", cluster])
         except KeyboardInterrupt:
             print("The study goes on. The same command follows it again.", file=sys.stderr)
             raise
-        _launcher("rsync-down", cluster, f"{_JOBS}/{job}/results/", f"{scratch / 'down'}/")
+        _launcher("rsync-down", cluster, f"{CLUSTER_JOBS}/{job}/results/", f"{scratch / 'down'}/")
         if not (status := scratch / "down" / "status").exists():
             raise StudyError("The study was stopped on the head. The same command goes on from there.")
         for folder in (path for path in status.parent.iterdir() if path.is_dir()):
+            Output.at(results).create()
+            withdraw_results(results / folder.name)
             shutil.copytree(folder, results / folder.name, dirs_exist_ok=True)
             print(f"Copied to {results / folder.name}")
         return int(status.read_text())
@@ -79,8 +82,8 @@ def _gather(parent: Path, study: str, settings: list[str], options: list[str]) -
             shutil.copyfile(file.parent / weights, job / "files" / weights)
     order = {"study": study if study in shipped_studies() else None, "file": file.name}
     (job / "job.json").write_text(json.dumps({**order, "options": [*options, *(f"--set={s}" for s in settings)]}))
-    name = digest({str(path.relative_to(job)): file_digest(path) for path in job.rglob("*") if path.is_file()})
-    return job.rename(parent / name).name
+    content = digest({str(path.relative_to(job)): file_digest(path) for path in job.rglob("*") if path.is_file()})
+    return job.rename(parent / job_name(file, content)).name
 
 
 def _on_head(cluster: str, module: list[str], *options: str) -> None:

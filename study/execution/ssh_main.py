@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import IO
 
 from study.store.output import Output
+from study.store.result_files import WRITTEN
+from study.store.sources import folder_of
 
 
 def follow(job: Path, cluster: str) -> None:
@@ -45,9 +47,16 @@ def run(job: Path) -> None:
     if status in (0, 1) and "--dry-run" not in options:
         given = [option.removeprefix("--out=") for option in options if option.startswith("--out=")]
         output, stem = Output.at(given[0] if given else None), Path(study).stem
-        folder = output.existing(next(name for name in output.studies() if name in (stem, f"{stem}-demo")))
-        shutil.copytree(folder.path, job / "results" / folder.name, ignore=shutil.ignore_patterns(".*"))
+        file = files / "search_spaces" / order["file"] if order["study"] else Path(study)
+        own = {folder_of(output.files, name, file) for name in (stem, f"{stem}-demo")}
+        folder = output.existing(next(name for name in output.studies() if name in own))
+        shutil.copytree(folder.path, job / "results" / folder.name, ignore=_hidden)
     (job / "results" / "status").write_text(str(status if status >= 0 else 128 - status))
+
+
+def _hidden(_: str, names: list[str]) -> list[str]:
+    """The list of written files goes along, so that the next copy can withdraw them."""
+    return [name for name in names if name.startswith(".") and name != WRITTEN]
 
 
 def _take(lock: IO[str]) -> bool:

@@ -35,8 +35,9 @@ def model_card(manifest: Manifest, results: Results, cell: Cell, trials: list[Tr
 def _introduction(manifest: Manifest, plan: Plan, cell: Cell) -> Iterable[str]:
     yield from (f"> {_text(caveat)}" for caveat in caveats(plan, [cell]))
     yield _text(plan.spec.description)
+    measured = "only on the data below" if plan.cohorts else "on one dataset only"
     yield (
-        "**For research use; this is not a medical device.** It has been measured on one dataset only, and may do much "
+        f"**For research use; this is not a medical device.** It has been measured {measured}, and may do much "
         "worse with other scanners, sites or patients. It gives an answer for any image, even one unlike those below."
     )
     if manifest.code:
@@ -88,6 +89,9 @@ def _metrics(results: Results, cell: Cell, trials: list[TrialResult], best: bool
     if (repeats := len(results.finished[cell.id])) > len(trials):
         columns[f"test, the cell's {repeats} repeats"] = evidence.scores(cell)
     columns["majority class"] = evidence.majority_scores(protocol_of(cell))
+    for name, cohort in results.cohorts.items():
+        if scores := cohort.scores(cell):
+            columns[f"external: {name}, the cell's mean"] = scores
     if is_folded:
         yield (
             f"This is an ensemble of the models of {len(trials)} folds, so it has learnt from all the data and has no "

@@ -16,6 +16,7 @@ from study.errors import StudyError
 from study.plan import format_1
 from study.plan.cohort import Cohort, Evaluation
 from study.plan.fit import Fit
+from study.store.entries import Store
 from study.store.output import PLAN, StudyFolder
 
 FORMAT = 2
@@ -91,6 +92,16 @@ class Plan(BaseModel):
         """The jobs that score each cohort with the fit of this key. A pretraining has none."""
         pixels = {name: cohort.pixels.get(fit) for name, cohort in self.cohorts.items()}
         return {name: Evaluation(self.fits[fit], key) for name, key in pixels.items() if key}
+
+    def missing_evaluations(self, store: Store) -> list[Evaluation]:
+        """Those of the finished fits, including any that have failed."""
+        missing: dict[str, Evaluation] = {}
+        for key in self.fits if self.cohorts else ():
+            if record := store.record(key):
+                for job in self.evaluations(key).values():
+                    entry = store.read_for(record, "evaluations", job.key)
+                    missing |= {} if entry and entry.arrays else {job.key: job}
+        return list(missing.values())
 
     @property
     def needs(self) -> Iterator[str]:

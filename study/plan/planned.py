@@ -13,7 +13,6 @@ from study.config.params import find_method
 from study.config.sections import StudySpec
 from study.data.subgroups import with_subgroup_columns
 from study.errors import StudyError
-from study.plan.cohort import Evaluation
 from study.plan.datasets import load_cohorts, load_datasets
 from study.plan.design import with_default_design
 from study.plan.fit import recipe_of
@@ -96,17 +95,6 @@ class PlannedStudy:
             with replacing(self.folder.path / f"{name}.parquet") as draft:
                 table.to_parquet(draft, index=False)
         self.plan.save(self.folder)
-
-    def missing_evaluations(self) -> list[Evaluation]:
-        """Those of the finished fits. Any that failed before are tried again."""
-        store = self.folder.output.store
-        missing: dict[str, Evaluation] = {}
-        for key in self.plan.fits if self.plan.cohorts else ():
-            if record := store.record(key):
-                for job in self.plan.evaluations(key).values():
-                    entry = store.read_for(record, "evaluations", job.key)
-                    missing |= {} if entry and entry.arrays else {job.key: job}
-        return list(missing.values())
 
     def check(self, keys: Iterable[str]) -> None:
         """Refuse now whatever would fail these fits later."""

@@ -208,6 +208,12 @@ class Planner:
         self.weights[weights.key] = weights
         if weights.file and backbone.weights not in self._exported:
             self._exported[backbone.weights] = exported_start(weights.file, self.datasets[None], self.folder.output)
+            for name, cohort in self.cohorts.items():
+                if (start := exported_start(weights.file, cohort, self.folder.output)) and len(start.seen):
+                    raise StudyError(
+                        f"weights must not have seen an external cohort, and {backbone.weights!r} was trained or "
+                        f"validated on {len(start.seen):,} images of {name}, or on their patients."
+                    )
         return weights.key, False
 
     def _checked_exports(self, settings: Settings, repeats: int) -> dict[str, ExportedStart]:

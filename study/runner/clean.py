@@ -17,7 +17,7 @@ from study.store.entries import KINDS
 from study.store.filesystem import Files
 from study.store.locks import is_locked
 from study.store.output import Output, StudyFolder
-from study.store.result_files import EARLIER, PLAN, SEARCH_PLAN, earlier_runs
+from study.store.result_files import EARLIER, PLAN, QUEUED, SEARCH_PLAN, earlier_runs
 
 # Only files that are named as the store names them, should `--out` be a folder with other things in it.
 _ENTRY = re.compile(r"([0-9a-f]{20}(?:-[0-9a-f]{12})?)\.np[yz]")
@@ -109,7 +109,7 @@ def _referred_to(
         yield from (key for plan in plans for key in plan.needs)
         journal = Journal.load(folder)
         yield from (attempt.fit for attempt in journal.attempts + ([] if drop_earlier else journal.earlier))
-    for file in output.tuned.glob("*.json"):
+    for file in (*output.tuned.glob("*.json"), *output.path.glob(f"*/{QUEUED}")):
         yield from json.loads(file.read_bytes())
 
 

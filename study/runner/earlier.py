@@ -22,6 +22,7 @@ from study.store.result_files import (
     HARDWARE,
     PLAN,
     PLAN_TABLES,
+    QUEUED,
     SEARCH_TABLES,
     WRITTEN,
     Written,
@@ -45,6 +46,7 @@ def replace_plan(planned: PlannedStudy) -> None:
             for name in (PLAN, *PLAN_TABLES, *(() if planned.plan.spec.search else SEARCH_TABLES)):
                 (folder.path / name).unlink(missing_ok=True)
         planned.save()
+        (folder.path / QUEUED).unlink(missing_ok=True)
 
 
 def is_new(planned: PlannedStudy) -> bool:
@@ -129,6 +131,8 @@ def _is_part_of(run: Path, results: Results) -> bool:
     """Whether `results` have every trial of `run`, as finished as it was there, and are analysed in the same way."""
     old, new = _plan_in(run), results.plan
     if old is None or old.spec.model_dump(exclude=_SEEN_IN_TRIALS) != new.spec.model_dump(exclude=_SEEN_IN_TRIALS):
+        return False
+    if old.cohorts.keys() != new.cohorts.keys() or any(old.cohorts[n].data != c.data for n, c in new.cohorts.items()):
         return False
     statuses = {
         digest(trial.fit, new.cells[trial.cell].params): results.by_trial[trial.id].status for trial in new.trials

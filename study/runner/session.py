@@ -78,10 +78,11 @@ class Session:
 
     def score_cohorts(self, planned: PlannedStudy) -> None:
         """Have Ray Tune score the external cohorts with each finished fit that has not, and wait for it."""
-        if not (jobs := planned.missing_evaluations()):
+        store = self._folder.output.store
+        if not (jobs := planned.plan.missing_evaluations(store)):
             return
         self.display.say(f"Scoring {', '.join(planned.plan.cohorts)} with {len({job.fit.key for job in jobs})} fits.")
-        driver, store = self.start_ray(), self._folder.output.store
+        driver = self.start_ray()
         for key in store.keys("evaluations") & {job.key for job in jobs}:
             store.delete("evaluations", key)
         store.share_pixels({job.pixels for job in jobs})

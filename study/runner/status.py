@@ -76,6 +76,7 @@ def status_of(folder: StudyFolder) -> StudyStatus:
         fits[key] = FitStatus(plan.fits[key].name, status, done, state.progress.error)
     counts = Counter(fits[trial.fit].status for trial in plan.trials)
     is_complete = counts["finished"] == len(plan.trials) and not folder.is_searching
+    is_complete = is_complete and not plan.missing_evaluations(folder.output.store)
     work = sum(fit.work for fit in plan.fits.values())
     return StudyStatus(
         study=plan.name,

@@ -9,6 +9,8 @@ from study.base.atomic import write_text
 PLAN = "plan.json"
 # What a running search needs in the store. The plan itself goes on describing the last results.
 SEARCH_PLAN = ".search-plan.json"
+# The keys in the store that a job in Slurm's queue will need.
+QUEUED = ".queued.json"
 SOURCE = "source.json"
 HARDWARE = "hardware.json"
 EARLIER = "earlier"

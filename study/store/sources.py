@@ -4,15 +4,16 @@ import contextlib
 import itertools
 import json
 import os
+import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from study.base.atomic import write_text
-from study.base.hashing import file_digest
+from study.base.hashing import digest, file_digest
 from study.store.filesystem import Files
 from study.store.result_files import PLAN, SOURCE
 
-# `--cluster` sends a study's file to a new folder under this one for each command.
+# `--cluster` sends a study's file to a new folder under this one for each command. See `job_name`.
 CLUSTER_JOBS = "medsweep-jobs"
 # Each installation has its own copy of the shipped studies.
 _SHIPPED = "search_spaces"
@@ -40,13 +41,26 @@ class Source:
 
     def was_moved_to(self, file: Path) -> bool:
         old = Path(self.file)
-        if old.parent.name == file.parent.name == _SHIPPED or CLUSTER_JOBS in set(old.parts) & set(file.parts):
+        if old.parent.name == file.parent.name == _SHIPPED:
             return True
+        if CLUSTER_JOBS in set(old.parts) & set(file.parts):
+            return _origin(old) in ("", _origin(file))  # Format 1 did not record it.
         if os.path.exists(old):  # noqa: PTH110 - Path.exists raises for a folder of another user.
             return False
         if not file.is_file():
             return self.content is None
         return self.content in (None, file_digest(file))
+
+
+def job_name(file: Path, content: str) -> str:
+    """`<folder>-<path>-<content>`. Its first two parts tell which of the user's files it is, whatever that holds."""
+    folder = re.sub(r"[^\w-]", "", file.resolve().parent.name, flags=re.ASCII).strip("-")[:40] or "study"
+    return f"{folder}-{digest(str(file.resolve()))[:8]}-{content}"
+
+
+def _origin(file: Path) -> str:
+    """The first two parts of the `job_name` in the path of a file that `--cluster` has sent."""
+    return file.parts[file.parts.index(CLUSTER_JOBS) + 1].rpartition("-")[0] if CLUSTER_JOBS in file.parts else ""
 
 
 def record_source(output: Files, folder: str, name: str, file: Path) -> None:
@@ -79,6 +93,7 @@ def folder_of(output: Files, name: str, file: Path) -> str | None:
 
 def free_folder(output: Files, name: str, file: Path) -> str:
     """`name`, or if another study has that, a name with the folder of `file` in it, such as skin-study."""
-    longer = f"{file.resolve().parent.name.lstrip('.')}-{name}"
+    home = _origin(file.resolve()).rpartition("-")[0] or file.resolve().parent.name.lstrip(".")
+    longer = f"{home}-{name}"
     folders = itertools.chain([name, longer], (f"{longer}-{number}" for number in itertools.count(2)))
     return next(folder for folder in folders if read_source(output, folder) is None)

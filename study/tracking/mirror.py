@@ -116,6 +116,8 @@ class Mirror:
         old = runs.known.get(trial.id)
         metric, value = plan.spec.analysis.target
         target = str(value) if metric == "specificity" else f"at a {metric} of {value}"
+        if (pooling := plan.spec.analysis.patient_pooling) != "mean":
+            target += f", with patients pooled by {pooling}"
         if old and (old.contradicts(history, is_finished) or old.tags.get(_SCORING_TAG, target) != target):
             runs.clear_metrics(trial.id)
         run = runs.open(trial.id, plan.trial_name(trial), self._cell_run(cell.id), progress.began)

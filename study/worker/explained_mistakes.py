@@ -7,6 +7,7 @@ import torch
 from study.analysis.mistakes import worst_mistakes
 from study.worker.failures import needs_new_process
 from study.worker.saliency import saliency_maps
+from trainables.engine.checks import checked_decisions
 from trainables.engine.loop import Outcome, Run
 from trainables.method import Arrays
 
@@ -14,7 +15,7 @@ from trainables.method import Arrays
 def explain_mistakes(run: Run, outcome: Outcome) -> Arrays:
     """`cases` and their `maps`, or nothing. A method that Grad-CAM cannot follow still has its result."""
     job = run.job
-    scores, predicted = job.method.decide(job.config, job.task, outcome.outputs["test"], outcome.notes)
+    scores, predicted = checked_decisions(job.method, job.config, job.task, outcome.outputs["test"], outcome.notes)
     rows, classes = worst_mistakes(job.labels[job.test], scores, predicted)
     if not len(rows):
         return {}

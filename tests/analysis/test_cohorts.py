@@ -7,7 +7,9 @@ from PIL import Image, ImageOps
 from sklearn.metrics import roc_auc_score
 
 from study import Model, Study, StudyError, export_model
+from study.data.patients.overlap import same_patients
 from study.runner.clean import clean
+from study.runner.status import status_of
 from tests.support import cli, train_here, write_class_folders, write_study
 
 
@@ -40,7 +42,7 @@ def test_a_cohort_gets_the_scores_of_the_exported_model_at_the_validation_thresh
     predicted = results.predictions.query("split == 'abroad'")
     aucs, sensitivities = [], []
     for trial, own in predicted.groupby("trial"):
-        truth, scores = (own["label"] == "Spot").to_numpy(), np.stack(own["scores"])[:, 1]
+        truth, scores = (own["label"] == "spot").to_numpy(), np.stack(own["scores"])[:, 1]
         aucs.append(roc_auc_score(truth, scores))
         sensitivities.append((scores[truth] > results.by_trial[trial].threshold).mean())
     table = pd.read_parquet(results.folder.path / "evaluation.parquet").query("cohort == 'abroad' and subgroup == ''")
@@ -82,8 +84,25 @@ def test_a_cohort_that_cannot_be_scored_has_no_score_and_is_tried_again(tmp_path
         patched.setattr("trainables.engine.trained.TrainedNetwork.outputs", lambda *_: 1 / 0)
         results = train_here(study_of(tmp_path, images, abroad))
     assert not results.complete and set(results.evaluation["cohort"]) == {"test"}
+    assert status_of(results.folder).state == "incomplete"
     assert "ZeroDivisionError" in (results.folder.path / "failures.md").read_text()
     assert train_here(study_of(tmp_path, images, abroad)).complete
+    assert not (results.folder.path / "earlier").exists()
+
+    (abroad / "spot/spot-000.png").rename(abroad / "clear/relabelled.png")
+    train_here(study_of(tmp_path, images, abroad))
+    assert (results.folder.path / "earlier/1/external.tex").exists()
+
+
+def test_dicom_ids_of_one_issuer_are_the_same_patients_however_plain():
+    def ids(issuer, content):
+        columns = {"patient": None, "study": None, "series": None, "issuer": issuer, "content": content}
+        return pd.DataFrame({"header": [f"BRCA-{n:04}" for n in range(1, 51)], **columns}, dtype="str")
+
+    same, by_chance = same_patients(ids("here", "a"), ids("here", "b"))
+    assert same.all() and not by_chance.any()
+    same, by_chance = same_patients(ids(None, "a"), ids(None, "b"))
+    assert by_chance.all() and not same.any()
 
 
 @pytest.mark.slow

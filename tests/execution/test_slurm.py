@@ -12,11 +12,15 @@ from pathlib import Path
 import psutil
 import pytest
 
+from study import Study
 from study.execution.resources import Node, this_machine
 from study.execution.slurm.allocation import other_nodes
+from study.runner.clean import clean
+from study.runner.prefetch import prefetch
+from study.store.result_files import QUEUED
 from tests.execution import harness
 from tests.execution.slurm_site import SITE, slurm, start_site
-from tests.support import ROOT
+from tests.support import ROOT, write_study
 
 BOTH_NODES = ("--slurm", "-N", "2", "--cpus-per-task=1")
 
@@ -38,6 +42,14 @@ def test_a_job_uses_only_the_cores_and_gpus_that_it_was_given(monkeypatch, given
 def test_only_a_batch_script_spreads_over_the_job(monkeypatch, where, others):
     monkeypatch.setattr(os, "environ", {"SLURM_JOB_NUM_NODES": "3", **where})
     assert other_nodes() == others
+
+
+def test_clean_keeps_what_a_queued_job_has_fetched(tmp_path, images):
+    study = Study.load(write_study(tmp_path / "queued.yaml", images), out=tmp_path / "runs")
+    prefetch(study.planner())
+    assert not [entry for entry in clean(study.output, dry_run=True) if entry.kind == "pixels"]
+    (study.folder.path / QUEUED).unlink()
+    assert [entry for entry in clean(study.output, dry_run=True) if entry.kind == "pixels"]
 
 
 @pytest.mark.slow
@@ -71,14 +83,15 @@ def assert_tokens_are_apart_and_hidden(logs):
 
 
 def assert_nothing_is_mapped_or_locked_in(outs):
-    """What NFS and Lustre serve badly: memory maps, and SQLite."""
+    """What NFS and Lustre serve badly: mapped pixels, and SQLite. The audit's cache is mapped, but no job reads it."""
     mapped, opened = [], []
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
             mapped += [Path(region.path) for region in process.memory_maps() if region.path.endswith(".npy")]
             opened += [Path(file.path) for file in process.open_files() if file.path.endswith(".db")]
     assert len({path for path in mapped if path.parent.name.startswith("medsweep-")}) == 2
-    assert not [path for path in mapped + opened for out in outs if path.is_relative_to(out)]
+    shared = [path for path in mapped + opened for out in outs if path.is_relative_to(out)]
+    assert all(path.parent.name == "notes-1" for path in shared), shared
 
 
 def scenario(home, images):

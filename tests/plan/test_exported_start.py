@@ -118,3 +118,10 @@ def test_datasets_that_both_count_their_patients_from_one_share_none(tmp_path):
     train_and_export(tmp_path, "model", write_scans(tmp_path / "scans", 0, "{}"))
     write_scans(tmp_path / "more", 1, "{}")
     assert caveats_of(tmp_path, "more") == ""
+
+
+def test_weights_that_have_seen_an_external_cohort_are_refused(home):
+    other, external = write_scans(home / "other", seed=1, ids="B-90{:03}"), {"seen": str(home / "scans")}
+    file = write_study(home / "next.yaml", other, {"weights": WEIGHTS}, external=external)
+    with pytest.raises(StudyError, match="must not have seen an external cohort"):
+        Study.load(file, out=home / "runs").prepare()

@@ -19,9 +19,11 @@ def same_patients(ours: pd.DataFrame, theirs: pd.DataFrame) -> tuple[np.ndarray,
     for column in ("patient", "header"):
         for their_column in ("patient", "header"):
             equal = ours[column].isin(theirs[their_column].dropna())
-            if column == their_column == "header":
-                equal &= _issuers_agree(ours, theirs)
             plain = equal & ours[column].str.fullmatch(_PLAIN)
+            if column == their_column == "header":
+                is_issued_alike = _issued(ours).isin(_issued(theirs).dropna())
+                equal &= is_issued_alike | _lack_an_issuer(ours, theirs)
+                plain &= equal & ~is_issued_alike
             pairs = ours.assign(id=ours[column]), theirs.assign(id=theirs[their_column])
             if plain.any() and _are_numbered_apart(*pairs, plain):
                 by_chance |= plain
@@ -30,12 +32,13 @@ def same_patients(ours: pd.DataFrame, theirs: pd.DataFrame) -> tuple[np.ndarray,
     return same.to_numpy(), (by_chance & ~same).to_numpy()
 
 
-def _issuers_agree(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.Series:
+def _issued(ids: pd.DataFrame) -> pd.Series:
+    return ids["header"] + " " + ids["issuer"]
+
+
+def _lack_an_issuer(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.Series:
     """A missing issuer agrees with any."""
-    their_pairs = (theirs["header"] + " " + theirs["issuer"]).dropna()
-    unissued = theirs["header"][theirs["issuer"].isna()]
-    pairs = ours["header"] + " " + ours["issuer"]
-    return ours["issuer"].isna() | ours["header"].isin(unissued) | pairs.isin(their_pairs)
+    return ours["issuer"].isna() | ours["header"].isin(theirs["header"][theirs["issuer"].isna()])
 
 
 def _are_numbered_apart(ours: pd.DataFrame, theirs: pd.DataFrame, equal: pd.Series) -> bool:

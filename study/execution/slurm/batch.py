@@ -32,7 +32,7 @@ def main(out: str, *arguments: str) -> int:
 
 
 def _saved(store: Store) -> set[tuple[str, int]]:
-    listings = (store.files.listing(kind) for kind in ("records", "checkpoints"))
+    listings = (store.files.listing(kind) for kind in ("records", "checkpoints", "evaluations"))
     return {(info.path, info.mtime_ns) for listing in listings for info in listing.values()}
 
 

@@ -108,7 +108,7 @@ class Steep(Method):
     def __init__(self, config, task):
         super().__init__(config, task)
         self.net = torch.nn.Linear(config.image_size**2, 2)
-        self.optimizer = self.add_optimizer(self.net, clip_norm=1.0 if config.optimizer == "rmsprop" else None)
+        self.optimizer = self.add_optimizer(self.net, clip_norm=None if config.optimizer == "adam" else 1.0)
 
     def step(self, images, labels):
         loss = 4000 * torch.nn.functional.cross_entropy(self.score(images), labels)
@@ -119,7 +119,7 @@ class Steep(Method):
         return self.net(images.flatten(1))
 
 
-@pytest.mark.parametrize("optimizer", ["adam", "rmsprop"])
+@pytest.mark.parametrize("optimizer", ["adam", "rmsprop", "sgd"])
 @pytest.mark.parametrize("device", DEVICES)
 def test_fp16_lowers_its_loss_scale_learns_and_resumes_bit_for_bit(device, optimizer):
     config = Training(image_size=16, epochs=8, lr=0.01, precision="fp16", optimizer=optimizer)
