@@ -27,4 +27,4 @@ with local_ray():
         mlflow.log_metric("trials", len(results.trials))
 
 predictions = Model.load("model").predict(images)
-print(predictions.table.head())
+print(predictions.table.head().to_string())
