@@ -119,7 +119,7 @@ class Study:
         """
         self._open_output()
         with self.output.in_use():
-            return run_study(self.planner, self.name, self.file, quiet, address)
+            return run_study(self.planner, self.output, self.name, self.file, quiet, address)
 
     def prepare(self) -> PlannedStudy:
         """Read the data and work out the fits. This trains nothing, and leaves earlier results as they are."""

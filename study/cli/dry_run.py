@@ -27,7 +27,8 @@ def show_dry_run(planned: PlannedStudy, address: str | None, as_json: bool) -> N
         power = {"detectable": None if math.isnan(found := _detectable(planned)) else found}
         print(json.dumps(about | asdict(planned.counts(watcher)) | power))
         return
-    session = Session(planned, Display(planned.folder, quiet=False), find_address(address))
+    session = Session(planned.folder, Display(planned.folder, quiet=False), find_address(address))
+    session.methods = planned.plan.spec.all_methods()
     try:
         _show(session.settle_precision(planned), session)
     finally:

@@ -23,6 +23,8 @@ from study.execution.slurm.allocation import other_nodes
 from study.store.entries import NODE_DISK
 from study.store.output import StudyFolder
 
+RAY_LOG = "ray.log"
+
 _TUNE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Under `uv run`, Ray would upload the working directory, images and all.
@@ -109,7 +111,7 @@ def start_driver(
         here = this_machine()
         arguments = [folder.output.location, folder.name, scratch, address or "", str(here.cpus), str(here.gpus)]
         folder.path.mkdir(parents=True, exist_ok=True)
-        log = folder.path / "ray.log"
+        log = folder.path / RAY_LOG
         child = Child(driver_main, arguments, log, variables)
         try:
             yield Driver(child, folder, log, say)

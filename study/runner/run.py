@@ -14,19 +14,21 @@ from study.runner.earlier import is_new, replace_plan, set_aside_for_search, set
 from study.runner.search_phase import run_search_phase
 from study.runner.session import Session, open_session, publishing_search
 from study.search.cell_search import plan_study
+from study.store.output import Output
 from study.store.result_files import SEARCH_PLAN
 from study.store.sources import record_source
 from study.store.watcher import Watcher
 from study.tracking.mirror_client import mirroring
 
 
-def run_study(make_planner: Callable[[], Planner], name: str, file: Path, quiet: bool, address: str | None) -> Results:
+def run_study(
+    make_planner: Callable[[], Planner], output: Output, name: str, file: Path, quiet: bool, address: str | None
+) -> Results:
     """`name` is the one that the study in `file` asks for."""
     while True:
-        planned = plan_study(make_planner())  # A mistake in the study is reported before anything is started.
-        folder = planned.folder
-        with open_session(planned, quiet, address) as session:
-            if folder.output.folder_for(name, file) != folder:
+        folder = output.folder_for(name, file)
+        with open_session(folder, make_planner, quiet, address) as (session, planned):
+            if not output.folder_for(name, file) == planned.folder == folder:
                 continue  # Another study of this name began at the same moment, and has taken the folder.
             record_source(folder.output.files, folder.name, name, file)
             if folder.name != name:

@@ -1,15 +1,17 @@
 """What a run holds while it lasts: the study's lock, the console, and a Ray driver that starts when first needed."""
 
+import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from study.base.atomic import sweep
 from study.errors import StudyError
-from study.execution.driver_client import Driver, find_address, start_driver
+from study.execution.driver_client import RAY_LOG, Driver, find_address, start_driver
 from study.execution.messages import Evaluate, FindPrecision, Train
 from study.execution.resources import least_cpu_days, this_machine
 from study.plan.planned import PlannedStudy
+from study.plan.planner import Planner
 from study.plan.precision import local_precision, recorded_precision
 from study.runner.display import Display
 from study.search.cell_search import plan_study
@@ -22,13 +24,13 @@ _PUBLISH_SECONDS = 0.5
 
 
 class Session:
-    """`address` is a cluster's, or None for a private Ray on this machine."""
+    """`address` is a cluster's, or None for a private Ray on this machine. A cluster gets the code of `methods`."""
 
-    def __init__(self, planned: PlannedStudy, display: Display, address: str | None) -> None:
+    def __init__(self, folder: StudyFolder, display: Display, address: str | None) -> None:
         self.display = display
         self.address = address
-        self._folder = planned.folder
-        self._methods = planned.plan.spec.all_methods()
+        self.methods: list[str] = []
+        self._folder = folder
         self._driver: Driver | None = None
         self._stack = ExitStack()
 
@@ -36,13 +38,29 @@ class Session:
         """The driver, which is started unless it is running."""
         if self._driver is None:
             self._driver = self._stack.enter_context(
-                start_driver(self._folder, self.address, self._methods, self.display.say)
+                start_driver(self._folder, self.address, self.methods, self.display.say)
             )
         return self._driver
 
     def stop_ray(self) -> None:
         self._stack.close()
         self._driver = None
+
+    def plan(self, make_planner: Callable[[], Planner]) -> PlannedStudy:
+        """In a store with no fit yet, there will be some to train. So a private Ray starts while the data is read."""
+        folder = self._folder
+        starts_early = self.address is None and not folder.path.exists() and not folder.output.store.keys("records")
+        try:
+            if starts_early:
+                self.start_ray()
+            planned = plan_study(make_planner())
+        except BaseException:
+            self.stop_ray()
+            if starts_early and [path.name for path in folder.path.glob("*")] == [RAY_LOG]:
+                shutil.rmtree(folder.path)
+            raise
+        self.methods = planned.plan.spec.all_methods()
+        return planned
 
     def settle_precision(self, planned: PlannedStudy) -> PlannedStudy:
         """On a cluster, a study's first run takes its precision from a worker, and not from the head."""
@@ -102,19 +120,22 @@ class Session:
 
 
 @contextmanager
-def open_session(planned: PlannedStudy, quiet: bool, address: str | None = None) -> Iterator[Session]:
-    folder = planned.folder
-    session = Session(planned, Display(folder, quiet), find_address(address))
+def open_session(
+    folder: StudyFolder, make_planner: Callable[[], Planner], quiet: bool, address: str | None
+) -> Iterator[tuple[Session, PlannedStudy]]:
+    """A mistake in the study or its data is reported before the study's lock is waited for."""
+    session = Session(folder, Display(folder, quiet), find_address(address))
     waiting = f"Waiting for another run of {folder.name} in this output folder to end."
-    with folder.running(lambda: session.display.say(waiting)):
+    with ExitStack() as stack:
+        stack.callback(session.stop_ray)
+        planned = session.plan(make_planner)
+        stack.enter_context(folder.running(lambda: session.display.say(waiting)))
+        stack.callback(session.stop_ray)  # Before the lock is given up.
         folder.fetch()
         folder.output.store.sweep()
         sweep(folder.path)
         sweep(folder.path / EARLIER)
-        try:
-            yield session
-        finally:
-            session.stop_ray()
+        yield session, planned
 
 
 @contextmanager

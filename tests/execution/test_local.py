@@ -11,12 +11,14 @@ import tempfile
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from PIL import Image
 
+from study import Study, StudyError
 from study.execution.ray_private import LOOPBACK_ONLY, private_ray_variables
 from tests.execution.harness import Bench, free_port, mlflow_runs, needs_namespaces
-from tests.support import write_class_folders
+from tests.support import write_class_folders, write_study
 
 pytestmark = pytest.mark.slow
 
@@ -213,6 +215,16 @@ except study.StudyError as refusal:
 """
     output = run_with_ray(script, Bench(tmp_path, images), ON_A_LAN, **{LOOPBACK_ONLY[0]: "1"})
     assert "Ray must listen on this machine only, but it opened" in output
+
+
+def test_data_that_is_refused_leaves_no_folder_and_no_ray(tmp_path, images):
+    scans = shutil.copytree(images, tmp_path / "scans")
+    (scans / "spot/spot-000.png").write_text("no image")
+    study = Study.load(write_study(tmp_path / "faulty.yaml", scans), out=tmp_path / "runs")
+    with pytest.raises(StudyError, match="unreadable"):
+        study.run()
+    assert not (tmp_path / "runs/faulty").exists()
+    assert not [child for child in psutil.Process().children() if "driver_main" in " ".join(child.cmdline())]
 
 
 def test_an_address_at_which_nothing_listens_is_refused(tmp_path, images):
