@@ -14,7 +14,7 @@ demo: install
 	$(BIN)/python -m study.run covidx_depth_sweep --demo
 
 test: install
-	$(BIN)/python -m pytest -m 'not slow' --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -m 'not slow' --numprocesses 2 --dist loadfile
 
 test-slow: install
 	$(BIN)/python -m pytest -m slow
