@@ -8,7 +8,7 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from study.analysis.temperature import scaled
-from study.base.exits import Exited, exit_as_error
+from study.base.exits import exit_as_error
 from study.config.params import resolve
 from study.data.images.preprocess import view_image
 from study.errors import StudyError
@@ -18,7 +18,7 @@ from study.export.manifest import Manifest, Member, check_files, read_manifest
 from study.export.own_code import import_method
 from study.export.predictions import Predictions
 from study.store.records import NOTES_PREFIX
-from trainables.engine.checks import BadOutput, checked_decisions
+from trainables.engine.checks import checked_decisions
 from trainables.engine.feed import scoring_batch
 from trainables.engine.runtime import default_device
 from trainables.engine.trained import TrainedNetwork, same_outputs
@@ -144,8 +144,9 @@ class Model:
                 with exit_as_error():
                     outputs = network.outputs(pixels)
                     own, predicted = checked_decisions(self._method, self.config, manifest.task, outputs, notes)
-            except (BadOutput, Exited) as error:
-                raise StudyError(f"The method of {self.folder} failed on these images: {error}.") from None
+            except Exception as error:  # It may be a user's code, or have a manifest that no checksum protects.
+                cause = ": ".join(filter(None, [type(error).__name__, str(error).rstrip(".")]))
+                raise StudyError(f"The method of {self.folder} failed on these images ({cause}).") from error
             called = predicted.astype(bool) if manifest.multilabel else _one_of(predicted, own)
             scores.append(own)
             calibrated.append(

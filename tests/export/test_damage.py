@@ -83,6 +83,13 @@ def test_an_impossible_manifest_without_checksums_is_refused(copy, changes):
         Model.load(copy)
 
 
+def test_any_error_of_the_method_while_predicting_is_one_sentence(model, images, monkeypatch):
+    loaded = Model.load(model)
+    monkeypatch.setattr("trainables.classifier.Classifier.decide", classmethod(lambda *_: 1 / 0))
+    with pytest.raises(StudyError, match=r"failed on these images \(ZeroDivisionError"):
+        loaded.predict(images / "spot/spot-000.png")
+
+
 def write_ct(path, stored):
     scan = Dataset()
     scan.SOPClassUID = CTImageStorage
