@@ -3,8 +3,7 @@
 import functools
 
 from study.analysis.bootstrap import PatientBootstrap
-from study.analysis.evidence import Score, with_intervals
-from study.analysis.majority import Majority
+from study.analysis.evidence import Evidence, Score, with_intervals
 from study.analysis.outcomes import Outcomes
 from study.analysis.scored import Scored
 from study.plan.plan import Cell
@@ -13,8 +12,9 @@ from study.plan.plan import Cell
 class CohortEvidence:
     """Every trial predicts all of the cohort's `cases`, so folds count as repeats here."""
 
-    def __init__(self, results: Outcomes, name: str) -> None:
+    def __init__(self, results: Outcomes, evidence: Evidence, name: str) -> None:
         self._results = results
+        self._majority = evidence.majority
         self.name = name
         self.data = results.plan.cohorts[name].data
         self.cases = results.cohort_cases[name]
@@ -37,7 +37,7 @@ class CohortEvidence:
         results = self._results
         for cell in results.plan.cells.values():
             for scored in self.trials(cell).values():
-                return {0: Majority.of(results, results.protocols[0]).predict(scored)}
+                return {0: self._majority(results.protocols[0]).predict(scored)}
         return {}
 
     def majority_scores(self) -> dict[str, Score]:

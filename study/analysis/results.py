@@ -84,7 +84,7 @@ class Results(Outcomes):
 
     @functools.cached_property
     def cohorts(self) -> dict[str, CohortEvidence]:
-        return {name: CohortEvidence(self, name) for name in self.plan.cohorts}
+        return {name: CohortEvidence(self, self.evidence, name) for name in self.plan.cohorts}
 
     @functools.cached_property
     def calibration(self) -> list[Calibration]:

@@ -87,6 +87,11 @@ class Cluster:
         """How many worker processes can run at once."""
         return sum(self.request.slots(node) for node in self.nodes)
 
+    @property
+    def open_trials(self) -> int:
+        """Twice as many trials as can run are kept open, for the reuse of workers and for the autoscaler."""
+        return 2 * self.slots
+
     def config_for(self, pack: Pack, reports_rounds: bool) -> TrialConfig:
         request = self.request
         return TrialConfig(

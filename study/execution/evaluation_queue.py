@@ -25,13 +25,13 @@ class _EvaluationQueue(Searcher):
     def __init__(self, cluster: Cluster, jobs: list[Evaluation]) -> None:
         super().__init__()
         self._cluster = cluster
-        size = min(max(len(jobs) // (2 * cluster.slots), 1), _MOST_IN_A_TRIAL)
+        size = min(max(len(jobs) // cluster.open_trials, 1), _MOST_IN_A_TRIAL)
         self._waiting = [jobs[start : start + size] for start in range(0, len(jobs), size)]
         self._running: dict[str, list[Evaluation]] = {}
         self._tries: Counter[str] = Counter()
 
     def suggest(self, trial_id: str) -> Any:
-        if not self._waiting or len(self._running) >= 2 * self._cluster.slots:
+        if not self._waiting or len(self._running) >= self._cluster.open_trials:
             return None if self._running else Searcher.FINISHED
         jobs = self._running[trial_id] = self._waiting.pop(0)
         config = self._cluster.config_for(Pack([job.fit for job in jobs], Terms()), reports_rounds=False)

@@ -10,10 +10,7 @@ from study.execution.packing import Pack, Packer
 
 
 class PackQueue(Searcher):
-    """Makes a Tune trial of each pack, until none is running and no more can become ready.
-
-    Twice as many trials as the cluster can hold are kept open, for the reuse of workers and for the autoscaler.
-    """
+    """Makes a Tune trial of each pack, until none is running and no more can become ready."""
 
     reports_rounds = False
 
@@ -32,7 +29,7 @@ class PackQueue(Searcher):
 
     def suggest(self, trial_id: str) -> Any:
         self.packer.request, self.packer.slots = self.cluster.request, self.cluster.slots
-        if len(self.running) >= 2 * self.cluster.slots or (pack := self.next_pack()) is None:
+        if len(self.running) >= self.cluster.open_trials or (pack := self.next_pack()) is None:
             return None if self.running else Searcher.FINISHED
         self.running[trial_id] = pack
         return self.cluster.config_for(pack, self.reports_rounds)

@@ -98,10 +98,12 @@ class Planner:
 
     def _cohort(self, dataset: Dataset, views: dict[str, View]) -> Cohort:
         """`views` has each fit's. The labels are put in the store."""
-        labels = self._store_split({"labels": dataset.labels, "offsets": dataset.offsets})
+        labels = self._store_split(dataset, sets={})
         return Cohort(dataset.summary, labels, {fit: dataset.pixels[view].key for fit, view in views.items()})
 
-    def _store_split(self, arrays: Arrays) -> str:
+    def _store_split(self, dataset: Dataset, sets: Arrays) -> str:
+        """Store the dataset's labels with the cases of each of `sets`, and return their key."""
+        arrays = {"labels": dataset.labels, "offsets": dataset.offsets, **sets}
         key, store = digest(*arrays.values()), self.folder.output.store
         if store.read("splits", key) is None:
             store.write("splits", key, {}, arrays)
@@ -173,8 +175,7 @@ class Planner:
             dataset = self.datasets[pretraining]
             split = self._whole_split(pretraining, common.protocol, repeat)
             split = split.with_train_fraction(common.train_fraction, dataset, self.spec.seed + repeat)
-            key = self._store_split({"labels": dataset.labels, "offsets": dataset.offsets, **vars(split)})
-            self._stored_splits[identity] = key, split
+            self._stored_splits[identity] = self._store_split(dataset, vars(split)), split
         return self._stored_splits[identity]
 
     def _whole_split(self, pretraining: str | None, protocol: str, repeat: int) -> Split:
